@@ -1,0 +1,3 @@
+from nloskit.cli import main
+
+main()

@@ -1,0 +1,34 @@
+"""The `nlos` command. Each module here is one subcommand, and imports torch only when it runs."""
+
+import sys
+from importlib import import_module
+
+import typer
+
+from nloskit.cli.common import note
+from nloskit.core.errors import InputError
+
+_COMMANDS = ("demo", "info", "methods", "reconstruct", "convert", "simulate", "evaluate", "compare")
+
+app = typer.Typer(
+    help="See around corners: reconstruct a hidden scene from light scattered off a wall.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for _name in _COMMANDS:
+    try:  # TEMPORARY
+        app.command(_name)(getattr(import_module(f"nloskit.cli.{_name}"), _name))
+    except ModuleNotFoundError:
+        pass
+app.callback()(lambda: None)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Run `nlos`. Bad input ends it with one message and exit code 2."""
+    try:
+        app(arguments, prog_name="nlos")
+    except (InputError, OSError) as error:
+        note(f"error: {error}")
+        sys.exit(2)

@@ -1,0 +1,1 @@
+"""One module per file format. Only this package knows other labs' conventions."""

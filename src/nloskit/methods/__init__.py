@@ -1,0 +1,1 @@
+"""Capture to Reconstruction. The registry lists them."""

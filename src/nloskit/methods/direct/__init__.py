@@ -1,0 +1,1 @@
+"""Methods of one pass, each a plan that is made once per geometry."""

@@ -1,0 +1,1 @@
+"""What joins the layers: each public verb, from files to files."""
