@@ -170,7 +170,14 @@ class Layout:
     @property
     def grid(self) -> Lattice | None:
         """The lattice, if it is full enough for the FFT methods."""
-        return self.lattice if self.lattice and self.lattice.fill > _DENSE_FILL else None
+        return _if_dense(self.lattice)
+
+    @cached_property
+    def midpoint_grid(self) -> Lattice | None:
+        """The well-filled lattice under the points halfway between laser and sensor spots."""
+        if self.is_confocal or not self.is_flat:
+            return self.grid if self.is_flat else None
+        return _if_dense(find_lattice(self.midpoints, self.flatness))
 
     @cached_property
     def spacing(self) -> float:
@@ -193,6 +200,10 @@ class Layout:
             pattern += f" by {len(self.held[0])} spots"
         wall = "flat wall" if self.is_flat else f"wall with {self.relief:.3g} m of relief"
         return f"{self.kind}, {pattern}, {wall}"
+
+
+def _if_dense(lattice: Lattice | None) -> Lattice | None:
+    return lattice if lattice and lattice.fill > _DENSE_FILL else None
 
 
 def _distinct(points: Tensor) -> tuple[Tensor, Tensor]:
