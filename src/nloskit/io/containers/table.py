@@ -1,0 +1,72 @@
+"""Tables of numbers as spreadsheets and people save them."""
+
+import csv
+import re
+from contextlib import ExitStack
+from pathlib import Path
+
+import numpy as np
+
+from nloskit.core.errors import InputError
+from nloskit.io.containers.base import Container, Variable
+
+_NUMBER = re.compile(r"[+-]?((\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|nan)", re.IGNORECASE)
+_SEPARATORS = ("\t", ";", "|", " ", ",")  # The comma last: it may be a decimal mark.
+Row = tuple[int, list[str]]  #: A line's number and its cells.
+
+
+def open_file(path: Path, cleanup: ExitStack) -> Container:
+    """Return the numbers as ``table``, and the row above them as ``header`` if it fits them."""
+    try:
+        lines = path.read_text(encoding="utf-8-sig").replace("\N{MINUS SIGN}", "-").splitlines()
+    except UnicodeDecodeError:
+        raise InputError("This is not UTF-8 text. Save it as CSV UTF-8.") from None
+    readings = [_split(lines, separator) for separator in _SEPARATORS]
+    rows = max(readings, key=lambda rows: _widest_block(rows))
+    if not (width := _widest_block(rows)[1]):
+        raise InputError("There is no table of numbers in it. Save it as CSV.")
+    first = next(i for i, (_, cells) in enumerate(rows) if _is_data(cells, width))
+    body = [row for row in rows[first:] if not row[1][0].startswith("#")]
+    # A damaged first row must not pass for a title.
+    suspects = [row for row in rows[:first][-1:] if sum(map(_is_number, row[1])) > width / 2]
+    for number, cells in suspects + body:
+        if not _is_data(cells, width):
+            raise InputError(
+                f"Line {number} should be {width} numbers: {lines[number - 1][:80]!r}."
+            )
+    table = [[float(cell.replace(",", ".")) for cell in cells] for _, cells in body]
+    variables = {"table": Variable.of("table", table)}
+    above = [[cell for cell in cells if cell != "#"] for _, cells in rows[:first]]
+    if headers := [cells for cells in above if len(cells) == width]:
+        variables["header"] = Variable.of("header", np.array(headers[-2:]))
+    return Container(path, "text", variables)
+
+
+def _split(lines: list[str], separator: str) -> list[Row]:
+    """Return the rows that hold anything, without columns that are empty throughout."""
+    rows = []
+    for number, line in enumerate(lines, 1):
+        parts = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+        if any(cells := [cell.strip() for cell in parts]):
+            rows.append((number, cells))
+    used = sorted({i for _, cells in rows for i, cell in enumerate(cells) if cell})
+    for _, cells in rows:
+        cells[:] = [cells[i] for i in used if i < len(cells)]
+        while not cells[-1]:
+            cells.pop()
+    return rows
+
+
+def _is_number(cell: str) -> bool:
+    return _NUMBER.fullmatch(cell) is not None
+
+
+def _is_data(cells: list[str], width: int) -> bool:
+    return len(cells) == width and all(map(_is_number, cells))
+
+
+def _widest_block(rows: list[Row]) -> tuple[int, int]:
+    """Return how many numbers the commonest kind of numeric row gives, and that row's width."""
+    widths = np.bincount([len(cells) for _, cells in rows if all(map(_is_number, cells))] or [0])
+    width = int(widths.argmax())
+    return int(widths[width]) * width, width
