@@ -1,4 +1,4 @@
-"""The options that any capture may take: bin width, delays, response."""
+"""The options that any capture may take: bin width, speed, delays and scan order."""
 
 import math
 
@@ -7,7 +7,6 @@ import numpy as np
 from nloskit.core.errors import InputError
 from nloskit.core.units import SPEED_OF_LIGHT, path_from_ps, ps_from_path
 from nloskit.io.draft import Draft
-from nloskit.io.response import read_response
 from nloskit.io.settings import Settings
 from nloskit.io.side_files import only_array, side_file
 
@@ -16,30 +15,25 @@ def calibrate(draft: Draft, settings: Settings) -> None:
     """Complete `draft` from the options, noting whatever they replace."""
     for name in ("speed", "start", "spot_size"):
         if settings.has(name):
-            _override(draft, settings, name, settings.get(name))
+            _override(draft, settings, name)
     speed = draft.fields.setdefault("speed", SPEED_OF_LIGHT)
     _set_bins(draft, settings, speed)
     _set_delay(draft, settings, speed)
-    if settings.has("response"):
-        bin_ps = ps_from_path(draft.fields["bin_length"], speed)
-        _override(draft, settings, "response", read_response(settings, bin_ps))
-    if len(draft.scan_shape) == 2 and settings.get("serpentine"):
+    is_grid = len(draft.scan_shape) == 2
+    if (is_grid or settings.values.get("serpentine") is False) and settings.get(
+        "serpentine", draft.is_serpentine
+    ):
         values = np.array(draft.histograms())
         values[1::2] = values[1::2, ::-1]
         draft.set_histograms(values)
         settings.notes.append("Reversed every other row of the serpentine scan.")
-    elif settings.values.get("serpentine") is False:
-        settings.get("serpentine")
 
 
-def _override(draft: Draft, settings: Settings, name: str, value: object) -> None:
-    old = draft.fields.get(name)
-    if old is not None and not np.array_equal(old, np.asarray(value)):
-        was = f", {old:g}" if np.ndim(old) == 0 else ""
-        settings.notes.append(
-            f"Used the given {name.replace('_', ' ')} in place of the file's{was}."
-        )
-    draft.fields[name] = value
+def _override(draft: Draft, settings: Settings, name: str) -> None:
+    old, new = draft.fields.get(name), settings.get(name)
+    if old is not None and old != new:
+        settings.notes.append(f"Used the given {name.replace('_', ' ')} in place of {old:g}.")
+    draft.fields[name] = new
 
 
 def _set_bins(draft: Draft, settings: Settings, speed: float) -> None:
@@ -65,28 +59,43 @@ def _set_bins(draft: Draft, settings: Settings, speed: float) -> None:
 
 
 def _set_delay(draft: Draft, settings: Settings, speed: float) -> None:
+    if settings.has_delay and (draft.includes_legs or "delay" in draft.fields):
+        settings.notes.append("Used the given delay or device positions in place of the file's.")
     ends = [end for end in ("laser", "sensor") if settings.has(f"{end}_position")]
-    if ends and settings.has("delay_map"):
-        raise InputError("Give the delay once: either --delay-map or the devices' positions.")
-    if ends:
-        if draft.fields.get("delay") is not None:
-            settings.notes.append("Used the given device positions in place of the file's delay.")
-        draft.fields |= {
-            f"{end}_position": np.array(settings.get(f"{end}_position")) for end in ends
-        }
-        draft.add_device_legs()
-    elif settings.has("delay_map"):
-        settings.require("delay_unit", why="A delay map does not say its unit.")
-        metres = {"m": 1, "ps": path_from_ps(1, speed), "bins": draft.fields["bin_length"]}
-        shape = draft.scan_shape
-        fitting = (tuple(n for n in shape if n != 1), (math.prod(shape),))
-        with side_file("delay_map", settings.get("delay_map")) as container:
-            wanted = f"one value for each point of the {' x '.join(map(str, shape))} scan"
-            delay = only_array(container, lambda v: v.long_axes in fitting, wanted).numbers()
-        _override(
-            draft, settings, "delay", delay.reshape(shape) * metres[settings.get("delay_unit")]
-        )
-    delay = draft.fields.get("delay")
-    if delay is not None and not draft.is_own and not (known := np.isfinite(delay)).all():
-        draft.fields |= {"valid": known, "delay": np.where(known, delay, np.nanmedian(delay))}
+    if settings.has("delay_map"):
+        if ends:
+            raise InputError("Give the delay once: either --delay-map or the devices' positions.")
+        draft.delay = _read_delay_map(draft.scan_shape, settings)
+    elif ends or draft.includes_legs:
+        draft.fields |= {f"{e}_position": np.array(settings.get(f"{e}_position")) for e in ends}
+        draft.fields["delay"] = _leg(draft, "laser") + _leg(draft, "sensor")
+    if draft.delay is None:
+        return
+    values, unit = draft.delay
+    known = np.isfinite(values)
+    if not known.any():
+        raise InputError("The delay of every scan point is NaN. Check the delay map.")
+    if not known.all():
+        draft.fields["valid"] = known & (draft.fields.get("valid", True) != 0)
         settings.notes.append(f"{(~known).sum()} scan points have no delay, and count as missing.")
+    metres = {"m": 1, "ps": path_from_ps(1, speed), "bins": draft.fields["bin_length"]}[unit]
+    draft.fields["delay"] = np.where(known, values, np.median(values[known])) * metres
+
+
+def _read_delay_map(shape: tuple[int, ...], settings: Settings) -> tuple[np.ndarray, str]:
+    settings.require("delay_unit", why="A delay map does not say its unit.")
+    fitting = (tuple(n for n in shape if n != 1), (math.prod(shape),))
+    with side_file("delay_map", settings.get("delay_map")) as container:
+        wanted = f"one value for each point of the {' x '.join(map(str, shape))} scan"
+        values = only_array(container, lambda v: v.long_axes in fitting, wanted).numbers()
+    return values.reshape(shape), settings.get("delay_unit")
+
+
+def _leg(draft: Draft, end: str) -> np.ndarray:
+    """Return the distance from a device to each of its spots."""
+    if (position := draft.fields.get(f"{end}_position")) is None:
+        raise InputError(
+            f"Time includes both devices' legs to the wall, but the {end}'s position is unknown. "
+            f"Give --{end}-position X,Y,Z in metres."
+        )
+    return np.linalg.norm(draft.fields[end] - position, axis=-1)

@@ -21,6 +21,10 @@ class Draft:
     summed: tuple[int, ...] = ()  #: Axes of `source` to add up, such as colour.
     bin_ps: float | None = None  #: In place of the field `bin_length`.
     bin_is_assumed: bool = False  #: Whether the bin width is the format's and not the file's.
+    delay: tuple[np.ndarray, str] | None = None  #: The wall return's time, and its unit.
+    includes_legs: bool = False  #: Whether time includes the paths between devices and wall.
+    jitter_ps: float | None = None  #: Full width at half maximum of a Gaussian response.
+    is_serpentine: bool = False
     is_own: bool = False  #: Whether nloskit wrote it, so that it is taken exactly as it is.
 
     def __post_init__(self) -> None:
@@ -51,30 +55,21 @@ class Draft:
         self.source = Variable.of(self.source.name, values)
         self.time_axis, self.summed = values.ndim - 1, ()
 
-    def add_device_legs(self, ends: tuple[str, ...] = ("laser", "sensor")) -> None:
-        """Record that time includes the path between each of these devices and the wall."""
-        legs = []
-        for end in ends:
-            position = self.fields.get(f"{end}_position")
-            if position is None:
-                raise InputError(
-                    f"Time includes the {end}'s leg to the wall, but the file does not say where "
-                    f"it stood. Give --{end}-position X,Y,Z."
-                )
-            legs.append(np.linalg.norm(self.fields[end] - np.ravel(position), axis=-1))
-        self.fields["delay"] = sum(legs)
 
-
-def fit_vectors(values: np.ndarray, shape: tuple[int, ...], name: str) -> np.ndarray:
+def fit_vectors(
+    values: np.ndarray, shape: tuple[int, ...], name: str, *, components_first: bool = False
+) -> np.ndarray:
     """Return 3D vectors as ``(*shape, 3)``, or ``(3,)`` if there is one for all.
 
     The components may come first or last, and a flat list is taken in C order.
+    `components_first` settles the case of a scan that is three points wide.
     """
     if values.size == 3:
         return values.reshape(3)
     values = values.squeeze()
     wanted = [tuple(n for n in shape if n != 1), (math.prod(shape),)]
-    for candidate in (values, np.moveaxis(values, 0, -1) if values.ndim else values):
+    candidates = (values, np.moveaxis(values, 0, -1) if values.ndim else values)
+    for candidate in candidates[:: -1 if components_first else 1]:
         if candidate.shape[-1:] == (3,) and candidate.shape[:-1] in wanted:
             return candidate.reshape(*shape, 3)
     raise InputError(f"{name} has shape {values.shape}, which does not fit a scan of {shape}.")

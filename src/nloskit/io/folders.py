@@ -8,7 +8,7 @@ from nloskit.core.errors import InputError
 _LAYOUTS = {
     "sub_Sig": ("sub_sig.mat", ("c_i.mat", "c_d.mat")),
     "counts": ("data*.mat", ("setup.mat", "peak1.mat", "peak2.mat")),
-    "meas": ("meas*.mat", ("tof.mat",)),
+    "meas": ("meas*.mat", ("tof.mat", "calibration.mat")),
 }
 
 

@@ -26,7 +26,7 @@ def check_units(draft: Draft, settings: Settings) -> None:
                 *_BIN_LENGTHS
             )
         )
-    if draft.is_own and not settings.has("delay_map", "laser_position", "sensor_position", "start"):
+    if draft.is_own and not settings.has_delay:
         return
     start = draft.fields.get("start", 0.0)
     end = start + draft.n_bins * length

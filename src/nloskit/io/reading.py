@@ -4,10 +4,12 @@ from contextlib import ExitStack
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
+from typing import NamedTuple
 
 from nloskit.core.capture import Capture
 from nloskit.core.errors import InputError
 from nloskit.core.reconstruction import Reconstruction
+from nloskit.core.units import ps_from_path
 from nloskit.io.assemble import assemble, require_room
 from nloskit.io.calibration import calibrate
 from nloskit.io.containers.base import Container
@@ -15,19 +17,44 @@ from nloskit.io.containers.detect import open_container
 from nloskit.io.folders import companions, main_file
 from nloskit.io.formats import array, native, ytal
 from nloskit.io.plausible import check_units
+from nloskit.io.response import Curve, read_response
 from nloskit.io.settings import Settings
 
-_FORMATS = ("native", "ytal", "stanford_lct")
+_FORMATS = (
+    "native",
+    "ytal",
+    "stanford_lct",
+    "stanford_fk",
+    "surfopt",
+    "ccsocr",
+    "serpentine",
+    "nlosdata",
+    "long_range",
+    "zaragoza",
+    "netf",
+    "wisconsin",
+    "nlost",
+    "picoquant",
+)
 
 
-def read(path: Path, settings: Settings) -> tuple[Capture | Reconstruction, str]:
-    """Return what the file or folder holds, and the name of its format."""
+class Opened(NamedTuple):
+    """What a file holds. Its timing response is left for the physics to put on the bins."""
+
+    item: Capture | Reconstruction
+    format: str
+    response: Curve | None = None
+    jitter_ps: float | None = None
+
+
+def read(path: Path, settings: Settings) -> Opened:
+    """Read a file, or the folder of a capture."""
     path = main_file(path)
     with ExitStack() as cleanup:
         container = cleanup.enter_context(open_container(path))
         if native.is_result(container):
             settings.refuse_unused("a reconstruction")
-            return native.read_result(container), native.NAME
+            return Opened(native.read_result(container), native.NAME)
         # A converted file often lies beside its source, whose settings it already includes.
         is_converted = native.recognise(container) or ytal.extras(container)
         settings.add_sidecar(path, shared=not is_converted)
@@ -36,10 +63,12 @@ def read(path: Path, settings: Settings) -> tuple[Capture | Reconstruction, str]
         draft = layout.read(container, container[name], settings)
         calibrate(draft, settings)
         check_units(draft, settings)
+        bin_ps = ps_from_path(draft.fields["bin_length"], draft.fields["speed"])
+        response = read_response(settings, bin_ps) if settings.has("response") else None
         for option in ("stride", "keep_bins"):
             settings.get(option)
         settings.refuse_unused(f"this {layout.NAME} file, as it is and with the other options")
-        return assemble(draft, settings), layout.NAME
+        return Opened(assemble(draft, settings), layout.NAME, response, draft.jitter_ps)
 
 
 def _choose(

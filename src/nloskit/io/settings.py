@@ -7,7 +7,6 @@ from typing import Any
 
 from nloskit.core.errors import InputError
 from nloskit.core.options import check
-from nloskit.core.units import SPEED_OF_LIGHT
 from nloskit.io.options import BY_NAME, LOAD_OPTIONS
 from nloskit.io.sidecar import find_sidecar, read_sidecar
 
@@ -19,6 +18,7 @@ _WHEN_MISSING = {
     "bin_ps": ("--bin-ps (or --bin-length in metres)", "--bin-ps 32"),
     "points": ("--points (or, for a grid, --scan-shape and --wall-size)", "--points points.csv"),
     "units": ("--units DEPTH,LATERAL (metres per grid index)", "--units 0.01,0.02"),
+    "channel": ("--channel", "--channel {channel}"),
     "delay_unit": ("--delay-unit (m, ps or bins)", "--delay-unit ps"),
     "response_bin_ps": ("--response-bin-ps (the response's bin width)", "--response-bin-ps 4"),
 }
@@ -55,11 +55,11 @@ class Settings:
         return self.values.get(name, default)
 
     @property
-    def speed(self) -> float:
-        return self.get("speed", SPEED_OF_LIGHT)
+    def has_delay(self) -> bool:
+        return self.has("delay_map", "laser_position", "sensor_position")
 
     def require(
-        self, *names: str, why: str = "The file does not say enough.", axes: str = "xyt"
+        self, *names: str, why: str = "The file does not say enough.", **example: object
     ) -> None:
         """Raise one error that lists whichever of these options are missing."""
         given = {*self.values, *(["bin_ps"] if self.has("bin_length") else [])}
@@ -67,7 +67,7 @@ class Settings:
         if missing:
             wanted, examples = zip(*missing, strict=True)
             raise InputError(
-                f"{why} Give {' and '.join(wanted)}.\nFor example: {' '.join(examples).format(axes=axes)}. "
+                f"{why} Give {' and '.join(wanted)}.\nFor example: {' '.join(examples).format(**example)}. "
                 "The same keys work in nlos.toml beside the data."
             )
 

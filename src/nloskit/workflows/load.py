@@ -6,12 +6,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from nloskit.core.errors import InputError
+from nloskit.core.units import path_from_ps
 from nloskit.io.folders import companions, main_file
 from nloskit.io.settings import Settings
 
 if TYPE_CHECKING:
     from nloskit.core.capture import Capture
     from nloskit.core.reconstruction import Reconstruction
+    from nloskit.io.reading import Opened
 
 
 def load(path: str | os.PathLike[str], **options: Any) -> "Capture | Reconstruction":
@@ -47,9 +49,25 @@ def load_with_format(
     from nloskit.io.reading import read
 
     try:
-        return read(Path(path), Settings(options))
+        opened = read(Path(path), Settings(options))
+        return _with_response(opened), opened.format
     except InputError as error:
         raise InputError(f"{path}: {error}") from error.__cause__
+
+
+def _with_response(opened: "Opened") -> "Capture | Reconstruction":
+    from nloskit.core.capture import Capture
+
+    item, _, curve, jitter_ps = opened
+    if not isinstance(item, Capture) or not (curve or jitter_ps):
+        return item
+    from nloskit.physics.response import gaussian_response, measured_response
+
+    bins_per_ps = path_from_ps(1, item.speed) / item.bin_length
+    if curve:
+        return item.replace(response=measured_response(curve.counts, curve.step_ps * bins_per_ps))
+    width = min((jitter_ps or 0) * bins_per_ps, item.n_bins)
+    return item.replace(response=gaussian_response(width))
 
 
 def load_capture(path: str | os.PathLike[str], **options: Any) -> "Capture":

@@ -22,14 +22,16 @@ FORMAT = Option(
 )
 _CONTAINERS = {".h5": "hdf5", ".hdf5": "hdf5", ".mat": "mat", ".npz": "npz"}
 _SUFFIXES = {"capture": (*_CONTAINERS,), "result": (*_CONTAINERS, ".png")}
+_SUFFIXES["any"] = _SUFFIXES["result"]
 
 
 def check_output(path: str | os.PathLike[str], kind: str) -> None:
-    """Raise `InputError` unless a ``"capture"`` or ``"result"`` can be written to `path`."""
+    """Raise `InputError` unless a `kind` (capture, result or any) can be written to `path`."""
     path = Path(path)
     if path.suffix.lower() not in _SUFFIXES[kind]:
         raise InputError(
-            f"{path}: A {kind} cannot be written as {path.suffix or 'a file without a suffix'}. "
+            f"{path}: Cannot write {'this' if kind == 'any' else 'a ' + kind} as "
+            f"{path.suffix or 'a file without a suffix'}. "
             f"End the name in one of {', '.join(_SUFFIXES[kind])}."
         )
     if path.is_dir():

@@ -29,9 +29,6 @@ def open_container(path: Path, *, allow_text: bool = False) -> Iterator[Containe
             "This is not a MAT, HDF5, NumPy, TIFF or PicoQuant .ptu file, or it is truncated. "
             "Save the histograms in one of those formats."
         )
-    if module == "ptu":
-        yield Container(path, "ptu")
-        return
     with ExitStack() as cleanup:
         opener = import_module(f"nloskit.io.containers.{module or 'table'}")
         with decoding():

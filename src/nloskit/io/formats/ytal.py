@@ -3,8 +3,6 @@
 import json
 from typing import Any
 
-import numpy as np
-
 from nloskit.core.errors import InputError
 from nloskit.io.containers.base import Container, Variable, decoding
 from nloskit.io.draft import Draft, fit_vectors
@@ -32,7 +30,8 @@ def extras(container: Container) -> dict[str, Any]:
     if not text.startswith('{"nloskit":'):
         return {}
     with decoding():
-        return {name: json.loads(text)["nloskit"][name] for name in EXTRAS}
+        kept = json.loads(text)["nloskit"]
+        return {name: kept[name] for name in EXTRAS if kept[name] is not None}
 
 
 def read(container: Container, histograms: Variable, settings: Settings) -> Draft:
@@ -60,7 +59,5 @@ def read(container: Container, histograms: Variable, settings: Settings) -> Draf
     if container.holds("delta_t"):
         draft.fields["bin_length"] = container.number("delta_t")
     into_wall_frame(draft.fields, scene_side(draft.fields), settings.notes)
-    is_given = settings.has("delay_map", "laser_position", "sensor_position")
-    if container.number("t_accounts_first_and_last_bounces", 0) and not is_given:
-        draft.add_device_legs()
+    draft.includes_legs = bool(container.number("t_accounts_first_and_last_bounces", 0))
     return draft
