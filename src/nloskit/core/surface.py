@@ -1,0 +1,59 @@
+"""From a volume to what is seen from the wall: image, mask, depth and normals."""
+
+import torch
+from torch import Tensor
+
+from nloskit.core.reconstruction import Reconstruction
+
+_NEARER_SHARE = 0.6  # A nearer peak hides the brightest one if it is at least this bright.
+
+
+def surface_of(
+    volume: Tensor,
+    axes: tuple[Tensor, Tensor, Tensor],
+    *,
+    threshold: float | None = None,
+    vectors: Tensor | None = None,
+) -> Reconstruction:
+    """Find the surface in `volume` ``(x, y, z)``, whose voxel centres are `axes`, in metres.
+
+    Pixels below `threshold`, a share of the brightest, get no depth; by default it is found
+    from the image. `vectors` ``(x, y, z, 3)`` point out of the surface, at any length.
+    """
+    x, y, z = (axis.to(volume.device) for axis in axes)
+    image = volume.amax(-1).clamp(min=0)
+    plane = _nearest_peak(volume, image)
+    mask = mask_of(image, threshold)
+    depth = z[plane] + _between_planes(volume, plane) * (z[1] - z[0])
+    normals = None
+    if vectors is not None:
+        picked = vectors.gather(2, plane[..., None, None].expand(-1, -1, 1, 3))[:, :, 0]
+        normals = (picked / picked.norm(dim=-1, keepdim=True)).where(mask[..., None], torch.nan)
+    depth = depth.to(volume.dtype).where(mask, torch.nan)
+    return Reconstruction(x=x, y=y, z=z, image=image, depth=depth, volume=volume, normals=normals)
+
+
+def mask_of(image: Tensor, threshold: float | None = None) -> Tensor:
+    """Return where `image` shows a surface: above `threshold` times its peak, or Otsu's level."""
+    if threshold is not None:
+        return image > threshold * image.max()
+    ordered = image.detach().flatten().double().sort().values
+    n_dark = torch.arange(1, len(ordered), device=image.device)
+    n_bright, total = len(ordered) - n_dark, ordered.cumsum(0)
+    contrast = (total[-1] - total[:-1]) / n_bright - total[:-1] / n_dark
+    return image > ordered[int((n_dark * n_bright * contrast**2).argmax())]
+
+
+def _nearest_peak(volume: Tensor, brightest: Tensor) -> Tensor:
+    crest = volume >= _NEARER_SHARE * brightest[..., None]
+    crest[..., :-1] &= volume[..., :-1] >= volume[..., 1:]
+    return crest.view(torch.uint8).argmax(-1)
+
+
+def _between_planes(volume: Tensor, plane: Tensor) -> Tensor:
+    """Return the vertex of the parabola through each peak and its neighbours, in planes."""
+    steps = torch.arange(-1, 2, device=plane.device)
+    nearby = (plane[..., None] + steps).clamp(0, volume.shape[-1] - 1)
+    before, peak, after = volume.gather(-1, nearby).unbind(-1)
+    bend = before - 2 * peak + after
+    return ((before - after) / (2 * bend.where(bend < 0, -torch.inf))).clamp(-0.5, 0.5)

@@ -1,0 +1,88 @@
+"""Put time zero at the wall."""
+
+import torch
+from torch import Tensor
+
+from nloskit.core.capture import Capture
+from nloskit.core.errors import InputError
+from nloskit.physics.timing import Retime
+
+_PULSE = 0.05  # Metres of path: a wall return this near to zero is aligned already.
+_CLEAR = 0.3  # Metres of path after which the wall's return has died down.
+_DWARFS = 8
+
+
+def alignment(capture: Capture) -> Retime | None:
+    """Return the operator that removes `capture.delay` and negative times, if there are any."""
+    delay = capture.per_histogram("delay")
+    if delay is None and capture.start >= 0:
+        return None
+    zeros = torch.zeros(capture.layout.n_pairs, dtype=torch.float64)
+    retime = Retime(
+        start=capture.start,
+        n_bins=capture.n_bins,
+        bin_length=capture.bin_length,
+        delay=zeros if delay is None else delay,
+        offset=zeros,
+    )
+    if retime.n_bins < 2:
+        raise InputError(
+            "The histograms end before the light reaches the wall. Check the start of the time "
+            "axis, the delay and the device positions, which are all in metres."
+        )
+    return retime
+
+
+def align(capture: Capture) -> Capture:
+    """Return `capture` with its delay applied, and with no time before zero."""
+    retime = alignment(capture)
+    if retime is None:
+        return capture
+    transients = retime(capture.histograms).view(*capture.scan_shape, -1)
+    return capture.replace(transients=transients, start=retime.start, delay=None)
+
+
+def wall_delay(capture: Capture, *, only_if_plain: bool) -> Tensor | None:
+    """Return the path at which each histogram's wall return, its highest peak, arrives.
+
+    With `only_if_plain`, return None unless those peaks can be nothing but a late wall return.
+    """
+    histograms = capture.histograms.detach()
+    peak = histograms.argmax(-1, keepdim=True)
+    steps = torch.arange(-2, 3, device=peak.device)
+    nearby = histograms.gather(1, (peak + steps).clamp(0, capture.n_bins - 1)).double()
+    weights = (nearby - nearby[:, 2:3] / 4).clamp(min=0)
+    centre = peak[:, 0] + ((weights * steps).sum(1) / weights.sum(1)).nan_to_num()
+    delay = capture.start + (centre.cpu() + 0.5) * capture.bin_length
+    lit = nearby[:, 2].cpu() > 0
+    delay[~lit] = delay[lit].median()
+    if only_if_plain and not _is_late_wall_return(capture, delay, lit):
+        return None
+    return delay.view(capture.scan_shape)
+
+
+def _is_late_wall_return(capture: Capture, delay: Tensor, lit: Tensor) -> bool:
+    """Tell the wall's return from a small hidden object, which also makes one sharp peak."""
+    if float(delay.median()) < 2 * capture.bin_length + _PULSE or lit.sum() < 16:
+        return False
+    rows = lit.nonzero()[:: int(lit.sum()) // 1024 | 1, 0]
+    sample, delay = capture.flatten().select(rows), delay[rows]
+    histograms = sample.histograms.detach().cpu()
+    lag = (sample.paths - delay[:, None]).abs()
+    histograms = histograms - histograms.median(-1, keepdim=True).values
+    height = histograms.amax(-1)
+    # It dwarfs all else in nearly every histogram,
+    beside = histograms.where(lag > _CLEAR, 0).amax(-1)
+    if (height > _DWARFS * beside).double().mean() < 0.9:
+        return False
+    # and its time changes over the wall like the distance to devices that stand well away,
+    # whereas the time of a hidden object's return has a minimum opposite the object.
+    points = sample.layout.midpoints[:, :2]
+    points = points - points.mean(0)
+    design = torch.cat([torch.ones_like(delay)[:, None], points, points.square().sum(1, True)], 1)
+    fit = torch.linalg.lstsq(design, delay[:, None], driver="gelsd").solution[:, 0]
+    wall_radius = points.norm(dim=1).max()
+    inside = fit[3] > 0 and fit[1:3].norm() < 2 * fit[3] * 1.5 * wall_radius
+    curved = fit[3] * wall_radius**2 > 2 * capture.bin_length
+    later = histograms.where((sample.paths - delay[:, None]) > _CLEAR, 0).sum()
+    return bool(not (inside and curved) and later > 1e-4 * height.sum())

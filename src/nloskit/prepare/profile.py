@@ -1,0 +1,138 @@
+"""Read the mean histogram: its floor, the wall's own return, and where the signal lies."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from nloskit.core.capture import Capture
+
+_AT_THE_WALL = 0.15  # Metres of path: a strongest return this early is the wall's own.
+_CELL = 0.02  # Metres of path that a detector typically resolves.
+_FAINTEST = 0.005  # Share of the peak, after undoing r^2, below which light is not signal.
+
+
+def recording(histograms: Tensor) -> Tensor:
+    """Return where the detector was surely on: between each histogram's first and last count.
+
+    Leaving out those two counts keeps the mean of sparse counts unbiased.
+    """
+    lit = (histograms != 0).view(torch.uint8)
+    bins = torch.arange(lit.shape[-1], device=lit.device)
+    first, last = lit.argmax(-1, keepdim=True), bins[-1] - lit.flip(-1).argmax(-1, keepdim=True)
+    return (bins > first) & (bins < last) & lit.any(-1, keepdim=True).bool()
+
+
+@dataclass(frozen=True, eq=False)
+class Profile:
+    """The smoothed mean of a capture's histograms. Arrays have one entry a bin."""
+
+    paths: NDArray
+    mean: NDArray
+    error: NDArray  #: Standard error of `mean`.
+    on: NDArray  #: Share of the histograms that were recording.
+    floor: float  #: Background per bin; 0 if the mean never levels off.
+    noise: float  #: Deviation of one histogram's background, averaged over 2 cm of path.
+    quiet: NDArray  #: Bins that hold nothing but background.
+
+    @classmethod
+    def of(cls, capture: Capture, sample: Tensor) -> "Profile":
+        """Measure `sample`, some valid rows of the capture's histograms."""
+        active = recording(sample)
+        width = capture.n_bins // 256 * 2 + 1
+        on = _smooth(active.sum(0, dtype=torch.int32).double().cpu().numpy(), width) / len(sample)
+        total = sample.sum(0).double().cpu().numpy()
+        inner = _smooth((sample * active).sum(0).double().cpu().numpy(), width)
+        mean = _smooth(total, width) / len(sample)
+        # Second differences see noise but not the signal's slope.
+        roughness = np.convolve(np.pad(total, 1, "edge"), [1, -2, 1], "valid") ** 2 / 6
+        error = np.sqrt(_running(np.median, roughness, 31) / 0.455 / width) / len(sample)
+        level = np.where(on > 0.5, inner / len(sample) / on.clip(0.5), np.inf)
+        floor, quiet = 0.0, np.zeros(len(mean), bool)
+        if np.isfinite(level).any():
+            lowest = np.quantile(level[np.isfinite(level)], 0.02)
+            plateau = level <= lowest + 0.1 * abs(lowest) + 4 * error / on.clip(0.5)
+            if plateau.sum() >= max(8, 0.05 * np.isfinite(level).sum()):
+                floor, quiet = max(float(level[plateau].mean()), 0.0), plateau
+        deviation = float(np.median(error[quiet])) if quiet.any() else 0.0
+        noise = deviation * math.sqrt(width * len(sample) * min(1, capture.bin_length / _CELL))
+        return cls(capture.paths.numpy(), mean, error, on, floor, noise, quiet)
+
+    def gate(self, spot_offset: float) -> int:
+        """Return the first bin after the wall's own return and its tail; 0 if there is none."""
+        peak, opens = int(self.mean.argmax()), int((self.mean != 0).argmax())
+        if self.paths[peak] > _AT_THE_WALL + spot_offset:
+            # Background that starts late was gated already, and may start on the tail.
+            head = self.mean[opens : opens + max(8, len(self.mean) // 20)]
+            if opens == 0 or not 2 * self.floor > 0.02 * head.max() or head.max() > self.mean[peak] / 4:
+                return 0
+            peak = opens + int(head.argmax())
+        tail = self.mean[peak:]
+        lowest = np.minimum.accumulate(tail)
+        rise = np.where(tail - lowest > 6 * self.error[peak:], tail - lowest, 0)
+        if not rise.any():
+            return peak + int((tail - tail.min() <= 0.01 * (tail[0] - tail.min())).argmax())
+        # Echoes in the optics make small bumps on the tail; they are not the scene.
+        weighted = rise * self.paths[peak:] ** 2
+        scene = int(((weighted > 0.1 * weighted.max()) | (rise > abs(lowest))).argmax())
+        valley = tail[: scene + 1]
+        return peak + int((valley <= valley.min() + 2 * self.error[peak : peak + scene + 1]).argmax())
+
+    def excess(self, gate: int) -> NDArray:
+        """Return the mean without its floor, and zero before bin `gate`."""
+        return np.where(np.arange(len(self.mean)) < gate, 0, self.mean - self.floor * self.on)
+
+    def falloff(self, first: int, end: int) -> float:
+        """Return the steepest falloff that can be undone in those bins, from diffuse to retroreflective.
+
+        Undoing too much shows: far objects and the noise behind them outshine the nearest.
+        """
+        level, paths = self.excess(first)[first:end], self.paths[first:end]
+        crest = (level >= 0.3 * level.max()) & (level >= 0.95 * _running(np.max, level, 15))
+        nearest = int(crest.argmax())
+        for power in (4.0, 3.0):
+            undone = (level + self.noise)[nearest:] * paths[nearest:] ** power
+            if undone.max() <= 1.6 * undone[0]:
+                return power
+        return 2.0
+
+    def window(self, gate: int) -> tuple[int, int]:
+        """Return the first bin of the signal and the bin after its last, with a margin."""
+        excess = self.excess(gate)
+        weighted = excess * self.paths**2
+        signal = (weighted > _FAINTEST * weighted.max()) & (excess > 5 * self.error)
+        signal &= excess > min(max(self.noise / 2, self.floor / 6), excess.max() / 10)
+        if not signal.any():
+            return gate, len(excess)
+        first, last = np.flatnonzero(signal)[[0, -1]]
+        margin = max(8, (last - first) // 10)
+        return max(gate, int(first - margin)), min(len(excess), int(last + 1 + margin))
+
+
+def backgrounds(histograms: Tensor, active: Tensor, quiet: Tensor) -> Tensor:
+    """Return each histogram's background per bin ``(n, 1)``, from its `quiet` bins.
+
+    Each is drawn towards the common level, as far as its own noise calls for.
+    """
+    values, weight = histograms[:, quiet], active[:, quiet]
+    count = weight.sum(1, keepdim=True)
+    own = (values * weight).sum(1, keepdim=True) / count.clamp(min=1)
+    n_values = count.sum().clamp(min=1)
+    common = (own * count).sum() / n_values
+    noise = ((values - own) ** 2 * weight).sum() / n_values
+    spread = (((own - common) ** 2 * count).sum() - noise * (count > 0).sum()).clamp(min=0) / n_values
+    trust = (spread * count / (spread * count + noise)).nan_to_num()
+    return common + trust * (own - common)
+
+
+def _smooth(values: NDArray, width: int) -> NDArray:
+    return np.convolve(np.pad(values, width // 2, "edge"), np.ones(width) / width, "valid")
+
+
+def _running(statistic: Callable[..., NDArray], values: NDArray, width: int) -> NDArray:
+    padded = np.pad(values, width // 2, "symmetric")
+    return statistic(np.lib.stride_tricks.sliding_window_view(padded, width), axis=1)
