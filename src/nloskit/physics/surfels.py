@@ -22,7 +22,7 @@ GRAZING = 1e-6  #: A cosine below this counts as facing away.
 NEAREST = 1e-6  #: Metres; keeps a surfel that lies on a spot finite.
 ROUNDING = 1e-11  #: What a running sum leaves in empty bins, relative to the highest bin.
 _NARROWEST = 1e-3  # Bins: the box that stands for a point.
-_WORTH_COMPILING = 1e7  # Surfels times pairs that the plain form does while Numba would load.
+WORTH_COMPILING = 3e7  #: Surfels times pairs that the plain form does while Numba would load.
 _BLOCK = {"cpu": 1 << 16, "cuda": 1 << 23}  # Surfels times pairs handled at once.
 
 
@@ -116,7 +116,7 @@ def render(
             )
         visibility = Visibility(*(part.to(columns.device) for part in vars(visibility).values()))
     if compiled is None:
-        compiled = columns.requires_grad or len(scan) * len(surfels) > _WORTH_COMPILING
+        compiled = columns.requires_grad or len(scan) * len(surfels) > WORTH_COMPILING
     # The two edges of a box must differ in float32 even in the last bin.
     narrowest = max(min_spread, _NARROWEST, scan.n_bins * 1e-6)
     job = Job(scan.to(columns), reflectance, narrowest, visibility)

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from itertools import pairwise
 
 import torch
 from torch import Tensor
@@ -11,6 +12,7 @@ from nloskit.physics.scan import Scan
 
 _PIXEL = 1.3  # In surfel sizes: wide enough that a surface leaves no pixel empty.
 _CLEARANCE = 0.75  # In surfel sizes: how far above a surfel's plane a blocker must stand.
+_LAYER_RATIO = 1.7  # Farthest to nearest depth in one map, whose pixels suit the nearest.
 _MOST_PIXELS = 1024  # Along one side of a depth map.
 _BLOCK = 1 << 18  # Viewpoints times surfels handled at once.
 
@@ -38,22 +40,32 @@ def find_visibility(
     Parameters
     ----------
     position, normal
-        ``(surfels, 3)``, all farther from the wall than any spot. Leave out transparent ones.
+        ``(surfels, 3)``, in front of the wall. Leave out transparent ones.
     size
         Distance between neighbouring surfels, in metres. Shadows are about this sharp.
     scan
         The pairs that will be rendered.
     n_views
-        Spots are pooled into at most this many viewpoints; with no more spots, each is its own.
+        The spots of each end are pooled into at most this many viewpoints, if there are more.
     """
     if not 0 < size < math.inf or n_views < 1:
         raise InputError(f"size and n_views must be above 0; got {size} and {n_views}.")
-    spots = torch.stack([scan.laser, scan.sensor], 1).reshape(-1, 3).cpu()
-    points, views = _pool(spots, n_views)
-    position, normal = position.float(), normal.float()
-    blocks = points.to(position).split(max(1, _BLOCK // max(1, len(position))))
-    seen = torch.cat([_look(position, normal, size, block) for block in blocks])
-    return Visibility(seen, views.reshape(-1, 2).to(seen.device))
+    points, lasers = _pool(scan.laser.cpu(), n_views)
+    sensors = lasers
+    if not scan.is_confocal:
+        more, sensors = _pool(scan.sensor.cpu(), n_views)
+        points, sensors = torch.cat([points, more]), sensors + len(points)
+    order = position[:, 2].argsort()
+    position, normal = position[order].float(), normal[order].float()
+    points = points.to(position)
+    blocked = position.new_zeros(len(points), len(position), dtype=torch.bool)
+    step = max(1, _BLOCK // max(1, len(position)))
+    for layer in _layers((position[:, 2] - points[:, 2].mean()).clamp_min(size)):
+        rest, n_near = slice(layer.start, None), layer.stop - layer.start
+        for some, found in zip(points.split(step), blocked.split(step), strict=True):
+            found[:, rest] |= _blocked(position[rest], normal[rest], n_near, size, some)
+    seen = ~blocked.index_select(1, order.argsort())
+    return Visibility(seen, torch.stack([lasers, sensors], 1).to(seen.device))
 
 
 def _pool(spots: Tensor, n_views: int) -> tuple[Tensor, Tensor]:
@@ -71,31 +83,34 @@ def _pool(spots: Tensor, n_views: int) -> tuple[Tensor, Tensor]:
     return sums / which.bincount()[:, None], which
 
 
-def _look(position: Tensor, normal: Tensor, size: float, points: Tensor) -> Tensor:
-    """Return ``(points, surfels)``: False where the nearest surfel in that pixel is a blocker."""
-    n_surfels = len(position)
-    if n_surfels == 0:
-        return torch.ones(len(points), 0, dtype=torch.bool, device=position.device)
-    # Numbering the surfels by depth lets one minimum find the nearest and say which it is.
-    order = position[:, 2].argsort()
-    rank = order.argsort().int()
+def _layers(depth: Tensor) -> list[slice]:
+    """Split ascending depths into runs whose surfels look about equally large from the wall."""
+    counts = (depth / depth[:1]).log().div(math.log(_LAYER_RATIO)).long().bincount()
+    ends = counts[counts > 0].cumsum(0).tolist()
+    return [slice(*pair) for pair in pairwise([0, *ends])]
+
+
+def _blocked(position: Tensor, normal: Tensor, n_near: int, size: float, points: Tensor) -> Tensor:
+    """Return ``(points, surfels)``: True where one of the first `n_near` surfels is in the way."""
     depth = (position[:, 2] - points[:, 2:]).clamp_min(size)
-    pitch = _PIXEL * size / depth.amin(1, keepdim=True)
     pixel, n_pixels = torch.zeros_like(depth, dtype=torch.int32), 1
     for axis in (0, 1):
         slope = (position[:, axis] - points[:, axis, None]) / depth
-        slope -= slope.amin(1, keepdim=True)
-        step = torch.maximum(pitch, slope.amax(1, keepdim=True) / _MOST_PIXELS)
-        index = (slope / step).int()
-        side = int(index.max()) + 1
-        pixel, n_pixels = pixel * side + index, n_pixels * side
+        low, high = slope[:, :n_near].aminmax(dim=1, keepdim=True)
+        step = torch.maximum(_PIXEL * size / depth[:, :1], (high - low) / _MOST_PIXELS)
+        # An empty border takes the farther surfels that fall outside the map.
+        side = int(((high - low) / step).max()) + 4
+        index = slope.sub_(low).div_(step).add_(1.5).clamp_(0, side - 1).int()
+        pixel, n_pixels = index.add_(pixel, alpha=side), n_pixels * side
     pixel = pixel.long()
-    maps = rank.new_full((len(points), n_pixels), n_surfels)
-    maps.scatter_reduce_(1, pixel, rank.expand_as(pixel), "amin")
+    # The surfels are sorted by depth, so the lowest number in a pixel is the nearest.
+    number = torch.arange(n_near, dtype=torch.int32, device=pixel.device)
+    maps = number.new_full((len(points), n_pixels), n_near)
+    maps.scatter_reduce_(1, pixel[:, :n_near], number.expand(len(points), -1), "amin")
     nearest = maps.gather(1, pixel).flatten()
     # Height above the surfel's own plane, unlike depth, is safe at a grazing angle.
     height = -(position * normal).sum(1)
     for axis in range(3):
-        blocker = position[order, axis].index_select(0, nearest).view_as(pixel)
-        height = torch.addcmul(height, blocker, normal[:, axis])
-    return height < _CLEARANCE * size
+        blockers = torch.nn.functional.pad(position[:n_near, axis], (0, 1), value=math.nan)
+        height = height.addcmul(blockers.index_select(0, nearest).view_as(pixel), normal[:, axis])
+    return height > _CLEARANCE * size
