@@ -34,10 +34,9 @@ def info(
 
 
 def _capture_rows(facts: dict[str, Any]) -> list[tuple[str, str]]:
-    sharpness = facts["resolution"]
-    lateral = (
-        "" if sharpness["lateral"] is None else f"{sharpness['lateral'] * 1e3:.0f} mm across and "
-    )
+    finest = facts["resolution"]
+    sizes = [(finest["lateral"], "across"), (finest["depth"], "in depth")]
+    detail = " and ".join(f"{size * 1e3:.3g} mm {way}" for size, way in sizes if size)
     photons = f"{facts['total']:.4g} in all; the values are not photon counts"
     if facts["photons"] is not None:
         photons = f"{facts['photons']:,} in all, {facts['photons_per_histogram']:,.0f} a histogram"
@@ -49,15 +48,16 @@ def _capture_rows(facts: dict[str, Any]) -> list[tuple[str, str]]:
         ("wall size", "{:.4g} x {:.4g} m, first to last spot".format(*facts["wall_size"])),
         (
             "bins",
-            f"{facts['bins']} of {facts['bin_ps']:.4g} ps ({facts['bin_length'] * 1e3:.3g} mm of path)",
+            f"{facts['bins']} of {facts['bin_ps']:.4g} ps "
+            f"({facts['bin_length'] * 1e3:.3g} mm of path)",
         ),
         ("delay", _span(facts["delay"], " of path outside the scene")),
         ("photons", photons),
         ("depth range", _span(facts["depth_range"])),
         (
             "resolution",
-            f"at best {lateral}{sharpness['depth'] * 1e3:.2g} mm in depth, {sharpness['at']:.2g} m "
-            f"from the wall, with {sharpness['timing_ps']:.3g} ps timing",
+            f"at best {detail}, {finest['at']:.2g} m from the wall, "
+            f"with {finest['timing_ps']:.3g} ps timing",
         ),
         ("methods", ", ".join(facts["methods"])),
     ]

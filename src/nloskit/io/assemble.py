@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
+import torch
 
 from nloskit.core.capture import PER_HISTOGRAM, Capture
 from nloskit.core.errors import InputError
@@ -54,7 +55,7 @@ def assemble(draft: Draft, settings: Settings) -> Capture:
     if not draft.is_own and not _has_signal(transients):
         raise _no_signal(draft)
     fields["notes"] = (*fields.get("notes", ()), *settings.notes)
-    return Capture(transients=transients, **fields)
+    return Capture(transients=torch.from_numpy(transients), **fields)
 
 
 def _bins(draft: Draft, settings: Settings) -> slice:

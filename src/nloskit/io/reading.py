@@ -67,7 +67,7 @@ def read(path: Path, settings: Settings) -> Opened:
         response = read_response(settings, bin_ps) if settings.has("response") else None
         for option in ("stride", "keep_bins"):
             settings.get(option)
-        settings.refuse_unused(f"this {layout.NAME} file, as it is and with the other options")
+        settings.refuse_unused(f"this file ({layout.NAME}), or another option replaces it")
         return Opened(assemble(draft, settings), layout.NAME, response, draft.jitter_ps)
 
 

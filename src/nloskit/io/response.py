@@ -50,7 +50,7 @@ def read_response(settings: Settings, bin_ps: float) -> Curve:
 
 def _ps_per_unit(container: Container) -> float | None:
     """Return the unit that the header gives the first column; None if it only counts bins."""
-    cells = container["header"].read()[:, 0] if container.holds("header") else []
+    cells = container["header"].read()[:, 0].tolist() if container.holds("header") else []
     words = re.findall(r"[a-z]+", " ".join(cells).lower())
     if {"bin", "index", "channel"} & {*words} and not {*_PICOSECONDS} & {*words}:
         return None

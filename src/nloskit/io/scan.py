@@ -92,7 +92,7 @@ def _grid(
     rows, columns = draft.scan_shape
     points = grid_points((columns, rows) if is_swapped else (rows, columns), size).numpy()
     points = points.swapaxes(0, 1) if is_swapped else points
-    return np.flip(points, [axis for axis, name in enumerate(order) if name[0] == "-"])
+    return np.flip(points, tuple(axis for axis, name in enumerate(order) if name[0] == "-"))
 
 
 def assumed_wall(settings: Settings, size: float, owner: str) -> float | None:

@@ -67,7 +67,8 @@ class Settings:
         if missing:
             wanted, examples = zip(*missing, strict=True)
             raise InputError(
-                f"{why} Give {' and '.join(wanted)}.\nFor example: {' '.join(examples).format(**example)}. "
+                f"{why} Give {' and '.join(wanted)}.\n"
+                f"For example: {' '.join(examples).format(**example)}. "
                 "The same keys work in nlos.toml beside the data."
             )
 

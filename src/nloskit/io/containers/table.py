@@ -21,8 +21,8 @@ def open_file(path: Path, cleanup: ExitStack) -> Container:
         lines = path.read_text(encoding="utf-8-sig").replace("\N{MINUS SIGN}", "-").splitlines()
     except UnicodeDecodeError:
         raise InputError("This is not UTF-8 text. Save it as CSV UTF-8.") from None
-    readings = [_split(lines, separator) for separator in _SEPARATORS]
-    rows = max(readings, key=lambda rows: _widest_block(rows))
+    sample = lines[:: len(lines) // 100 + 1]
+    rows = _split(lines, max(_SEPARATORS, key=lambda mark: _widest_block(_split(sample, mark))))
     if not (width := _widest_block(rows)[1]):
         raise InputError("There is no table of numbers in it. Save it as CSV.")
     first = next(i for i, (_, cells) in enumerate(rows) if _is_data(cells, width))
@@ -34,6 +34,9 @@ def open_file(path: Path, cleanup: ExitStack) -> Container:
             raise InputError(
                 f"Line {number} should be {width} numbers: {lines[number - 1][:80]!r}."
             )
+    text = " ".join(cell for _, cells in body for cell in cells)
+    if "." in text and (clash := re.search(r"\S*,\S+", text)):
+        raise InputError(f"It mixes decimal points and commas, as in {clash[0]}. Use one mark.")
     table = [[float(cell.replace(",", ".")) for cell in cells] for _, cells in body]
     variables = {"table": Variable.of("table", table)}
     above = [[cell for cell in cells if cell != "#"] for _, cells in rows[:first]]

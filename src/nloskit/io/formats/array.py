@@ -46,10 +46,9 @@ def read(container: Container, histograms: Variable, settings: Settings) -> Draf
     axes = "" if settings.has("axes") else _evident_axes(histograms, settings)
     if axes is None:
         usual = "txy or tyx" if shape[0] == max(shape) > shape[-1] else "xyt, tyx or the like"
-        why = f"The axis order of {histograms} is ambiguous: it may be {usual if len(shape) == 3 else 'nt or tn'}."
-        settings.require(
-            "axes", geometry, "bin_ps", why=why, axes=usual[:3] if len(shape) == 3 else "nt"
-        )
+        usual = usual if len(shape) == 3 else "nt or tn"
+        why = f"The axis order of {histograms} is ambiguous: it may be {usual}."
+        settings.require("axes", geometry, "bin_ps", why=why, axes=usual[: len(shape)])
     settings.require(geometry, "bin_ps", why=f"The file does not say how {histograms} was scanned.")
     if axes:
         settings.notes.append(f"Read the axes of {histograms} as {axes}; --axes overrides that.")

@@ -42,6 +42,7 @@ def _units(indices: np.ndarray, settings: Settings) -> tuple[float, float]:
             raise InputError(
                 f"--wall-size must keep the scan's ratio, {extent[0]:g}:{extent[1]:g}."
             )
+        settings.notes.append(f"The wall size makes one grid index {unit:.4g} m; or give --units.")
         return unit, unit
     settings.require("units", "bin_ps", why=why)
     units = settings.get("units")

@@ -7,7 +7,7 @@ from nloskit.io.scan import scanned_array
 from nloskit.io.settings import Settings
 
 NAME = "USTC long range"
-_SIGMA_PER_RADIUS = 8**-0.5  # `radius` is where the two-way spot falls to 1/e^4.
+_SIGMA_PER_RADIUS = 0.05 / 0.14  # What the authors' blur makes of their radius.
 
 
 def recognise(container: Container) -> str | None:
@@ -19,6 +19,7 @@ def read(container: Container, histograms: Variable, settings: Settings) -> Draf
     draft.bin_ps = container.number("timeRes") * 1e12
     if (radius := container.number("radius", 0.0)) > 0:
         draft.fields["spot_size"] = radius * _SIGMA_PER_RADIUS * FWHM_PER_SIGMA
-    if (jitter := container.number("pulsewidth", 0.0)) > 0:
+    if (jitter := container.number("pulsewidth", 0.0)) > 0 and not settings.has("response"):
         draft.jitter_ps = jitter
+        settings.notes.append(f"Read pulsewidth as a timing jitter of {jitter:.0f} ps.")
     return draft

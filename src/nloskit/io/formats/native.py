@@ -44,10 +44,10 @@ def _is(container: Container, kind: str) -> bool:
 
 def read(container: Container, histograms: Variable, settings: Settings) -> Draft:
     draft = Draft(source=histograms, time_axis=-1, is_own=True)
-    for name in ("laser", "sensor", "bin_length"):
-        container[name]
+    draft.fields = {name: container.numbers(name) for name in ("laser", "sensor")}
     for name, entry in PER_HISTOGRAM.items():
-        if (values := container.optional(name)) is not None:
+        values = draft.fields[name] if name in draft.fields else container.optional(name)
+        if values is not None:
             full = (*draft.scan_shape, *entry)
             while values.ndim > len(full) and len(values) == 1:  # MAT has no rank below two.
                 values = values[0]

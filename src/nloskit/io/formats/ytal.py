@@ -3,6 +3,8 @@
 import json
 from typing import Any
 
+import numpy as np
+
 from nloskit.core.errors import InputError
 from nloskit.io.containers.base import Container, Variable, decoding
 from nloskit.io.draft import Draft, fit_vectors
@@ -18,6 +20,8 @@ H_FORMATS = {"UNKNOWN": 0, "T_Sx_Sy": 1, "T_Lx_Ly_Sx_Sy": 2, "T_Si": 3, "T_Li_Si
 }
 #: Fields that y-tal has no place for; our exports keep them as JSON in its free-form `scene_info`.
 EXTRAS = ("notes", "speed", "response", "spot_size")
+#: y-tal needs every device's position. From here, one that is unknown lights the wall evenly.
+UNKNOWN_POSITION = (0.0, 0.0, 1000.0)
 
 
 def recognise(container: Container) -> str | None:
@@ -53,8 +57,9 @@ def read(container: Container, histograms: Variable, settings: Settings) -> Draf
         for field, name in ((end, f"{end}_grid_xyz"), (f"{end}_normal", f"{end}_grid_normals")):
             if container.holds(name):
                 draft.fields[field] = fit_vectors(container.numbers(name), own, name)
-        if container.holds(name := f"{end}_xyz"):
-            draft.fields[f"{end}_position"] = fit_vectors(container.numbers(name), (), name)
+        position = container.optional(name := f"{end}_xyz")
+        if position is not None and not np.array_equal(position, UNKNOWN_POSITION):
+            draft.fields[f"{end}_position"] = fit_vectors(position, (), name)
     draft.fields["start"] = container.number("t_start", 0.0)
     if container.holds("delta_t"):
         draft.fields["bin_length"] = container.number("delta_t")

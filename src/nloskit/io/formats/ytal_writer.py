@@ -13,40 +13,42 @@ from nloskit.core.errors import InputError
 from nloskit.core.layout import find_lattice
 from nloskit.core.memory import require_memory
 from nloskit.io.containers.hdf5 import packing
-from nloskit.io.formats.ytal import EXTRAS, H_FORMATS
+from nloskit.io.formats.ytal import EXTRAS, H_FORMATS, UNKNOWN_POSITION
 
 _GRID_FORMATS = {"UNKNOWN": 0, "N_3": 1, "X_Y_3": 2}
 _VOLUME_FORMATS = {"UNKNOWN": 0, "N_3": 1, "X_Y_Z_3": 2, "X_Y_3": 3}
+_BLOCK = 64
 _SAME_PATH = 1e-3  # Bins.
 
 
 def write(capture: Capture, path: Path, *, may_change: bool) -> list[str]:
     """Write `capture`, and return what had to change; without `may_change`, refuse any change."""
-    changes = ["Left out the true scene."] if capture.truth is not None else []
+    changes = ["leave out the true scene"] if capture.truth is not None else []
     histograms = capture.histograms.numpy(force=True)
     missing = ~np.isfinite(histograms).all(-1)
     if (valid := capture.per_histogram("valid")) is not None:
         missing |= ~valid.numpy()
     if missing.any():
         histograms = np.where(missing[:, None], 0, histograms)
-        changes.append(f"Wrote {missing.sum()} missing histograms as zeros.")
+        changes.append(f"write {missing.sum()} missing histograms as zeros")
     start, has_legs = capture.start, _delay_is_legs(capture)
     if not has_legs and (delay := capture.per_histogram("delay")) is not None:
         start -= float(delay.max())
         shifts = (delay.max() - delay).numpy() / capture.bin_length
         if shifts.max() > _SAME_PATH:
             histograms = _shift_later(histograms, shifts)
-            changes.append("Shifted each histogram by its delay, interpolating between bins.")
+            changes.append("shift each histogram by its delay, interpolating between bins")
     if changes and not may_change:
         raise InputError(
-            f"y-tal's layout, which .hdf5 means, cannot hold all of this capture. {' '.join(changes)}"
-            "\nWrite .h5 to keep everything, or accept that with nlos convert --format ytal."
+            f"A capture in .hdf5 takes y-tal's layout, which would {' and '.join(changes)}.\n"
+            "Write .h5 to keep everything, or accept that with nlos convert --format ytal."
         )
+    changes = [f"For y-tal's layout, had to {change}." for change in changes]
     layout, rows, rows_of = _arrange(capture)
     extras = {name: getattr(capture, name) for name in EXTRAS}
     extras["notes"] = [*capture.notes, *changes]
     with h5py.File(path, "w") as file:
-        cube = np.ascontiguousarray(torch.from_numpy(histograms[rows]).movedim(-1, 0).contiguous())
+        cube = _time_first(histograms, rows)
         file.create_dataset("H", data=cube, **packing(cube))
         _write_enum(file, "H_format", H_FORMATS, layout)
         _write_enum(file, "volume_format", _VOLUME_FORMATS, "UNKNOWN")
@@ -56,7 +58,16 @@ def write(capture: Capture, path: Path, *, may_change: bool) -> list[str]:
         file["t_accounts_first_and_last_bounces"] = has_legs
         text = json.dumps({"nloskit": extras}, ensure_ascii=False, default=torch.Tensor.tolist)
         file["scene_info"] = text.encode(errors="replace").decode()
-    return [f"For y-tal: {change}" for change in changes]
+    return changes
+
+
+def _time_first(histograms: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Return ``(t, *rows.shape)``, transposed in blocks that fit the cache."""
+    require_memory(histograms.nbytes, "Reordering for y-tal", "Write .h5.")
+    cube = np.empty((histograms.shape[1], rows.size), histograms.dtype)
+    for first in range(0, rows.size, _BLOCK):
+        cube[:, first : first + _BLOCK] = histograms[rows.flat[first : first + _BLOCK]].T
+    return cube.reshape(-1, *rows.shape)
 
 
 def _delay_is_legs(capture: Capture) -> bool:
@@ -125,7 +136,7 @@ def _write_end(file: h5py.File, capture: Capture, end: str, rows: np.ndarray) ->
     file[f"{end}_grid_normals"] = (
         np.broadcast_to([0.0, 0.0, 1.0], spots.shape) if normals is None else normals.numpy()[rows]
     )
-    file[f"{end}_xyz"] = h5py.Empty(float) if position is None else position.numpy()
+    file[f"{end}_xyz"] = UNKNOWN_POSITION if position is None else position.numpy()
     _write_enum(file, f"{end}_grid_format", _GRID_FORMATS, "X_Y_3" if rows.ndim == 2 else "N_3")
 
 
