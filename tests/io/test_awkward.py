@@ -80,6 +80,11 @@ def test_a_struct_field_is_chosen_by_its_matlab_name(mat, counts, geometry, is_c
     assert is_clean(load(path, variable="run.lit", **geometry))
 
 
+def test_a_file_that_is_only_named_like_part_of_a_set_is_itself(mat, counts, geometry, is_clean):
+    mat({"counts": counts + 1}, "data1.mat")
+    assert is_clean(load(mat({"counts": counts}, "setup.mat"), **geometry))
+
+
 def test_tiff_pages_appended_one_at_a_time(tmp_path, counts, geometry, is_clean):
     with tifffile.TiffWriter(tmp_path / "a.tif") as file:
         for page in counts.T:
@@ -119,6 +124,7 @@ TABLES = {
     "reordered": lambda p: "Z,Y,X\n" + table(p[:, ::-1]),
     "millimetres": lambda p: "x (mm),y (mm),z (mm)\n" + table(p * 1000),
     "pandas": lambda p: ",x,y,z\n" + table(np.c_[np.arange(len(p)), p]),
+    "labels": lambda p: "name,x,y,z,remark\n" + table(p, line="P1,{},seen twice\n"),
     "transposed": lambda p: table(p.T),
 }
 
@@ -131,6 +137,12 @@ def test_shuffled_points_from_csv(cube, counts, spots, is_clean, style):
     points.write_bytes(TABLES[style](spots.reshape(24, 3)[order]).encode())
     capture = load(cube, points=points, bin_ps=32)
     assert is_clean(capture) and capture.layout.grid.shape == (6, 4)
+
+
+def test_a_title_in_a_windows_encoding(cube, spots, is_clean):
+    points = cube.with_name("points.csv")
+    points.write_text("Wand Süd\n" + table(spots.reshape(24, 3), ";", ","), encoding="cp1252")
+    assert is_clean(load(cube, points=points, bin_ps=32))
 
 
 def test_pairs_and_fixed_spots(cube, spots, geometry, is_clean):

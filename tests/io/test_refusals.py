@@ -145,6 +145,7 @@ def test_options_that_cannot_be_right(cube, geometry, refusal, options, cause):
         (lambda rows: rows[:-1], "24 points"),
         (lambda rows: [*rows[:5], "0.1,,0", *rows[6:]], "Line 6"),
         (lambda rows: ["0.1,n/a,0", *rows], "Line 1"),
+        (lambda rows: [row.replace(",", "m,", 1) for row in rows], "no table"),
         (lambda rows: [*rows[:-1], "0.1,nan,0"], "NaN"),
         (lambda rows: [f"{i},{row}" for i, row in enumerate(rows)], "counts rows"),
         (lambda rows: ["x,z,y", *rows], "out of the wall"),

@@ -20,14 +20,13 @@ from nloskit.io.plausible import check_units
 from nloskit.io.response import Curve, read_response
 from nloskit.io.settings import Settings
 
+_IN_FOLDERS = ("stanford_fk", "ccsocr", "serpentine")
 _FORMATS = (
     "native",
     "ytal",
     "stanford_lct",
-    "stanford_fk",
+    *_IN_FOLDERS,
     "surfopt",
-    "ccsocr",
-    "serpentine",
     "nlosdata",
     "long_range",
     "zaragoza",
@@ -49,7 +48,8 @@ class Opened(NamedTuple):
 
 def read(path: Path, settings: Settings) -> Opened:
     """Read a file, or the folder of a capture."""
-    path = main_file(path)
+    main = main_file(path)
+    path = main if main == path or path.is_dir() or _is_set(main) else path
     with ExitStack() as cleanup:
         container = cleanup.enter_context(open_container(path))
         if native.is_result(container):
@@ -71,6 +71,17 @@ def read(path: Path, settings: Settings) -> Opened:
         return Opened(assemble(draft, settings), layout.NAME, response, draft.jitter_ps)
 
 
+def _is_set(main: Path) -> bool:
+    """Whether `main` and its neighbours are one capture, and do not just have such names."""
+    with ExitStack() as cleanup:
+        whole = _with_companions(cleanup.enter_context(open_container(main)), cleanup)
+        return any(_module(name).recognise(whole) for name in _IN_FOLDERS)
+
+
+def _module(name: str) -> ModuleType:
+    return import_module(f"nloskit.io.formats.{name}")
+
+
 def _choose(
     container: Container, settings: Settings, cleanup: ExitStack
 ) -> tuple[ModuleType, Container, str]:
@@ -81,8 +92,7 @@ def _choose(
         chosen = chosen if container.holds(chosen) else chosen.strip("/").replace(".", "/")
         if not container.holds(chosen):
             raise InputError(f"--variable {chosen} is not in the file. {array.listing(container)}")
-    for module in _FORMATS:
-        layout = import_module(f"nloskit.io.formats.{module}")
+    for layout in map(_module, _FORMATS):
         if (name := layout.recognise(whole)) and chosen in (None, name):
             return layout, whole, name
     return array, container, chosen or array.recognise(container)

@@ -23,7 +23,9 @@ def find_sidecar(path: Path, *, shared: bool = True) -> Path | None:
 def read_sidecar(path: Path) -> dict[str, Any]:
     """Return the checked options of a TOML file. File names in it are relative to it."""
     try:
-        text = _COMMA_NUMBER.sub(_decimal_comma, path.read_text(encoding="utf-8-sig"))
+        text = _COMMA_NUMBER.sub(
+            _decimal_comma, path.read_text(encoding="utf-8-sig", errors="replace")
+        )
         table = {_key(name): value for name, value in tomllib.loads(text).items()}
         options = [option for option in LOAD_OPTIONS if option.name != "settings"]
         values = check(options, table, "A settings file")

@@ -17,7 +17,7 @@ def open_file(path: Path, cleanup: ExitStack) -> Container:
     try:
         import ptufile
     except ImportError:
-        raise InputError("PicoQuant files need ptufile: pip install 'nloskit[ptu]'.") from None
+        raise InputError("PicoQuant files need ptufile: pip install ptufile.") from None
     file = cleanup.enter_context(ptufile.PtuFile(path, trimdims="T"))
     if mode := _unreadable_mode(file):
         raise InputError(

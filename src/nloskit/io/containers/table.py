@@ -17,19 +17,19 @@ Row = tuple[int, list[str]]  #: A line's number and its cells.
 
 def open_file(path: Path, cleanup: ExitStack) -> Container:
     """Return the numbers as ``table``, and the row above them as ``header`` if it fits them."""
-    try:
-        lines = path.read_text(encoding="utf-8-sig").replace("\N{MINUS SIGN}", "-").splitlines()
-    except UnicodeDecodeError:
-        raise InputError("This is not UTF-8 text. Save it as CSV UTF-8.") from None
+    # Only the numbers matter, so a title in another encoding does no harm.
+    content = path.read_text(encoding="utf-8-sig", errors="replace")
+    lines = content.replace("\N{MINUS SIGN}", "-").splitlines()
     sample = lines[:: len(lines) // 100 + 1]
     rows = _split(lines, max(_SEPARATORS, key=lambda mark: _widest_block(_split(sample, mark))))
     if not (width := _widest_block(rows)[1]):
-        raise InputError("There is no table of numbers in it. Save it as CSV.")
+        raise InputError("There is no table of numbers in it. Save it as CSV UTF-8.")
+    comments = {number for number, line in enumerate(lines, 1) if line.lstrip().startswith("# ")}
     first = next(i for i, (_, cells) in enumerate(rows) if _is_data(cells, width))
-    body = [row for row in rows[first:] if not row[1][0].startswith("#")]
+    body = [row for row in rows[first:] if row[0] not in comments]
     # A damaged first row must not pass for a title.
     suspects = [row for row in rows[:first][-1:] if sum(map(_is_number, row[1])) > width / 2]
-    for number, cells in suspects + body:
+    for number, cells in [row for row in suspects if row[0] not in comments] + body:
         if not _is_data(cells, width):
             raise InputError(
                 f"Line {number} should be {width} numbers: {lines[number - 1][:80]!r}."
@@ -39,24 +39,25 @@ def open_file(path: Path, cleanup: ExitStack) -> Container:
         raise InputError(f"It mixes decimal points and commas, as in {clash[0]}. Use one mark.")
     table = [[float(cell.replace(",", ".")) for cell in cells] for _, cells in body]
     variables = {"table": Variable.of("table", table)}
-    above = [[cell for cell in cells if cell != "#"] for _, cells in rows[:first]]
-    if headers := [cells for cells in above if len(cells) == width]:
+    if headers := [cells for _, cells in rows[:first] if len(cells) == width]:
         variables["header"] = Variable.of("header", np.array(headers[-2:]))
     return Container(path, "text", variables)
 
 
 def _split(lines: list[str], separator: str) -> list[Row]:
-    """Return the rows that hold anything, without columns that are empty throughout."""
+    """Return the rows that hold anything, without columns that are empty or only labels."""
+    table = []
+    for line in lines:
+        parts = csv.reader([line.replace("# ", "#")], delimiter=separator, skipinitialspace=True)
+        table.append([cell.strip() for cell in next(parts, [])])
+    used = sorted({i for cells in table for i, cell in enumerate(cells) if _NUMBER.match(cell)})
     rows = []
-    for number, line in enumerate(lines, 1):
-        parts = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-        if any(cells := [cell.strip() for cell in parts]):
-            rows.append((number, cells))
-    used = sorted({i for _, cells in rows for i, cell in enumerate(cells) if cell})
-    for _, cells in rows:
-        cells[:] = [cells[i] for i in used if i < len(cells)]
-        while not cells[-1]:
-            cells.pop()
+    for number, cells in enumerate(table, 1):
+        kept = [cells[i] for i in used if i < len(cells)]
+        while kept and not kept[-1]:
+            kept.pop()
+        if kept:
+            rows.append((number, kept))
     return rows
 
 
