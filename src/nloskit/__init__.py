@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from nloskit.core.grid import VoxelGrid
     from nloskit.core.reconstruction import Reconstruction
     from nloskit.workflows.load import load
-    from nloskit.workflows.reconstruct import plan, reconstruct
+    from nloskit.workflows.reconstruct import plan, preparation_for, reconstruct
     from nloskit.workflows.save import save
 
 # Imported on first use, so that `nlos --help` does not wait for torch.
@@ -21,6 +21,7 @@ _HOMES = {
     "Reconstruction": "core.reconstruction",
     "load": "workflows.load",
     "plan": "workflows.reconstruct",
+    "preparation_for": "workflows.reconstruct",
     "reconstruct": "workflows.reconstruct",
     "save": "workflows.save",
 }
@@ -34,6 +35,7 @@ __all__ = [
     "__version__",
     "load",
     "plan",
+    "preparation_for",
     "reconstruct",
     "save",
 ]

@@ -8,7 +8,15 @@ from nloskit.cli.common import AsJson
 
 def methods(as_json: AsJson = False) -> None:
     """List the reconstruction methods, with their papers and options."""
-    rows = [{"name": "auto", "summary": "The method that suits the capture", "paper": "", "needs": "any scan", "options": []}]
+    rows = [
+        {
+            "name": "auto",
+            "summary": "The method that suits the capture",
+            "paper": "",
+            "needs": "any scan",
+            "options": [],
+        }
+    ]
     rows += [
         {
             "name": method.name,

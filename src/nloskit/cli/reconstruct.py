@@ -19,28 +19,34 @@ def reconstruct(
     file: Annotated[Path, typer.Argument(help="A capture, in any known format.", metavar="FILE")],
     output: Annotated[
         list[Path],
-        typer.Option("--output", "-o", help=".png, .h5, .mat or .npz; repeat for several.", metavar="OUT"),
+        typer.Option(
+            "--output", "-o", help=".png, .h5, .mat or .npz; repeat for several.", metavar="OUT"
+        ),
     ],
     method: Annotated[
-        str, typer.Option("--method", "-m", help=f"auto, {', '.join(registry.METHODS)}.", metavar="METHOD")
+        str,
+        typer.Option(
+            "--method", "-m", help=f"auto, {', '.join(registry.METHODS)}.", metavar="METHOD"
+        ),
     ] = "auto",
     device: Device = None,
     **options: Any,
 ) -> None:
     """Recover the hidden scene from a capture."""
+    from nloskit.workflows.load import input_files, load_capture
     from nloskit.workflows.save import check_output, save
 
     if method != "auto":
         registry.find(method)
     for path in output:
         check_output(path, "result")
-    refuse_overwriting(output, [file, *options.values()])
+    reading = take(LOAD_OPTIONS, options)
+    refuse_overwriting(output, input_files(file, **reading))
 
-    from nloskit.workflows.load import load_capture
     from nloskit.workflows.reconstruct import reconstruct as solve
 
     with about(file):
-        capture = load_capture(file, **take(LOAD_OPTIONS, options))
+        capture = load_capture(file, **reading)
         result = solve(capture, method, device=device, **options)
     for step in result.steps:
         note(step)

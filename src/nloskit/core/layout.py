@@ -93,9 +93,13 @@ class Layout:
         return len(self.laser)
 
     @cached_property
+    def offsets(self) -> Tensor:
+        """Distance between each histogram's laser and sensor spots, in metres."""
+        return (self.laser - self.sensor).norm(dim=-1)
+
+    @cached_property
     def max_spot_offset(self) -> float:
-        """Largest distance between a histogram's laser and sensor spots, in metres."""
-        return float((self.laser - self.sensor).norm(dim=-1).max())
+        return float(self.offsets.max())
 
     @property
     def is_confocal(self) -> bool:

@@ -5,6 +5,8 @@ from torch import Tensor
 
 from nloskit.core.reconstruction import Reconstruction
 
+_BELOW_OTSU = 0.85
+_EDGE = 0.55
 _NEARER_SHARE = 0.6  # A nearer peak hides the brightest one if it is at least this bright.
 
 
@@ -41,7 +43,10 @@ def mask_of(image: Tensor, threshold: float | None = None) -> Tensor:
     n_dark = torch.arange(1, len(ordered), device=image.device)
     n_bright, total = len(ordered) - n_dark, ordered.cumsum(0)
     contrast = (total[-1] - total[:-1]) / n_bright - total[:-1] / n_dark
-    return image > ordered[int((n_dark * n_bright * contrast**2).argmax())]
+    level = ordered[int((n_dark * n_bright * contrast**2).argmax()) + 1]
+    # One level cannot suit both dim and bright parts, so steep edges are also cut at half height.
+    nearby = torch.max_pool2d(image[None], 3, 1, 1)[0]
+    return (image > _BELOW_OTSU * level) & (image > _EDGE * nearby)
 
 
 def _nearest_peak(volume: Tensor, brightest: Tensor) -> Tensor:

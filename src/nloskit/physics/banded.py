@@ -72,7 +72,9 @@ class Banded(LinearOperator):
 def rebinning(new_edges: NDArray, old_edges: NDArray) -> sparse.sparray:
     """Return the matrix that shares out each old cell among the new cells that it overlaps."""
     cuts = np.union1d(new_edges, old_edges)
-    cuts = cuts[(cuts >= max(new_edges[0], old_edges[0])) & (cuts <= min(new_edges[-1], old_edges[-1]))]
+    cuts = cuts[
+        (cuts >= max(new_edges[0], old_edges[0])) & (cuts <= min(new_edges[-1], old_edges[-1]))
+    ]
     new, old = (np.searchsorted(edges, cuts[:-1], "right") - 1 for edges in (new_edges, old_edges))
     shares = np.diff(cuts) / np.diff(old_edges)[old]
     return sparse.coo_array((shares, (new, old)), (len(new_edges) - 1, len(old_edges) - 1))

@@ -86,7 +86,9 @@ class LightCone:
         if kind != "z":
             weights *= -self._offsets["xy".index(kind)][..., None]
         kernel = like.new_zeros((self.padded[0] // 2 + 1, self.padded[1] // 2 + 1, n_v))
-        kernel[:n_x, :n_y].scatter_add_(2, index.clamp(max=n_v - 1).to(like.device), weights.to(like))
+        kernel[:n_x, :n_y].scatter_add_(
+            2, index.clamp(max=n_v - 1).to(like.device), weights.to(like)
+        )
         planes = spectral.time_spectrum(kernel, self.padded[2])
         spectrum = planes.view(len(planes), planes.shape[2], planes.shape[1])
         for run in blocks(len(planes), 2 * planes[0].numel(), like.device):
@@ -147,7 +149,9 @@ class ConeFilter(LinearOperator):
                 gains = table[run, None].conj_physical() if adjoint else table[run, None]
                 spectral.multiply_mirrored(spectra, gains, self.signs)
                 planes[run] = spectral.wall_signal(spectra, shape)
-            spectral.time_signal(planes, results[batch], last, one_sided=self.analytic, transpose=adjoint)
+            spectral.time_signal(
+                planes, results[batch], last, one_sided=self.analytic, transpose=adjoint
+            )
         return out
 
 

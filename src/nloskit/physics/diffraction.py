@@ -29,7 +29,10 @@ class RayleighSommerfeld(LinearOperator):
     ) -> None:
         super().__init__()
         self.wavenumbers, self.shape = wavenumbers, tuple(len(axis) for axis in axes)
-        self.padded = spectral.padded_length(2 * self.shape[0]), spectral.padded_length(2 * self.shape[1])
+        self.padded = (
+            spectral.padded_length(2 * self.shape[0]),
+            spectral.padded_length(2 * self.shape[1]),
+        )
         self.keep("spots", spots.clone())
         for name, axis in zip("xyz", axes, strict=True):
             self.keep(name, axis.clone())

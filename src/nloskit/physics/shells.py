@@ -79,7 +79,9 @@ class Shells(LinearOperator):
     def _indices(self, pairs: slice, dtype: torch.dtype) -> Iterator[tuple[slice, Tensor]]:
         """Yield runs of x, each with the fine sample ``(pair, voxel)`` that its voxels read."""
         spots = self.spots[:, pairs, None]
-        x, y, z = (((a - spots[..., k]) ** 2).to(dtype) for k, a in enumerate((self.x, self.y, self.z)))
+        x, y, z = (
+            ((a - spots[..., k]) ** 2).to(dtype) for k, a in enumerate((self.x, self.y, self.z))
+        )
         across = (y[..., None] + z[..., None, :]).flatten(-2)[:, :, None]
         for rows in blocks(self.shape[0], across[0].numel(), spots.device):
             legs = (x[:, :, rows, None] + across).sqrt_()

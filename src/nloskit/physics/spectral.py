@@ -110,7 +110,9 @@ def quadrant_spectrum(quadrants: Tensor, signs: tuple[int, int] = (1, 1)) -> Ten
     return leading_fft(mirror(rows, 0, signs[0]), 2 * n_x - 2)[..., :n_x]
 
 
-def multiply_mirrored(spectra: Tensor, quadrants: Tensor, signs: tuple[int, int] = (1, 1)) -> Tensor:
+def multiply_mirrored(
+    spectra: Tensor, quadrants: Tensor, signs: tuple[int, int] = (1, 1)
+) -> Tensor:
     """Multiply ``(..., ky, kx)`` in place by the spectrum of which `quadrants` is a quarter."""
     half, n_rows = mirror(quadrants, -1, signs[0]), quadrants.shape[-2]
     spectra[..., :n_rows, :].mul_(half)

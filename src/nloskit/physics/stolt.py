@@ -29,9 +29,13 @@ class Stolt(LinearOperator):
         self.first = cone.start / cone.bin_length + 0.5  # Time and depth of sample 0, in bins.
         self.middle = (n_bins - 1) / 2
         # Steep waves migrate to depths before the window; leave room so that they do not wrap.
-        n_fft = spectral.padded_length(max(2 * n_bins, n_bins + min(int(self.first / 2), 2 * n_bins)))
+        n_fft = spectral.padded_length(
+            max(2 * n_bins, n_bins + min(int(self.first / 2), 2 * n_bins))
+        )
         self.padded = (*cone.padded[:2], n_fft)
-        self.steps = [n_fft * cone.bin_length / 2 / (self.padded[k] * cone.pitch[k]) for k in (0, 1)]
+        self.steps = [
+            n_fft * cone.bin_length / 2 / (self.padded[k] * cone.pitch[k]) for k in (0, 1)
+        ]
         taper = gains * np.sinc((np.arange(n_bins) - self.middle) / n_fft) ** -2
         self.keep("taper", torch.from_numpy(taper))
 
@@ -95,7 +99,9 @@ class Stolt(LinearOperator):
         kx = torch.arange(n_kx // 2 + 1, device=ky.device, dtype=dtype)
         lateral = (kx * self.steps[0]) ** 2 + (ky.to(dtype)[:, None, None] * self.steps[1]) ** 2
         frequency = (kz**2 + lateral).sqrt_().clamp_(min=1e-6)
-        gain = (kz / math.prod(self.padded) / frequency).mul_((n_fft // 2 - frequency).sign_().relu_())
+        gain = (kz / math.prod(self.padded) / frequency).mul_(
+            (n_fft // 2 - frequency).sign_().relu_()
+        )
         angle = (frequency - kz).mul_(self.first).add_(frequency, alpha=self.middle)
         angle *= -2 * math.pi / n_fft
         floor = frequency.floor().clamp_(max=n_fft // 2 - 1)

@@ -1,11 +1,13 @@
 """Put time zero at the wall."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from nloskit.core.capture import Capture
 from nloskit.core.errors import InputError
 from nloskit.physics.timing import Retime
+from nloskit.prepare.profile import Profile
 
 _PULSE = 0.05  # Metres of path: a wall return this near to zero is aligned already.
 _CLEAR = 0.3  # Metres of path after which the wall's return has died down.
@@ -63,26 +65,31 @@ def wall_delay(capture: Capture, *, only_if_plain: bool) -> Tensor | None:
 
 def _is_late_wall_return(capture: Capture, delay: Tensor, lit: Tensor) -> bool:
     """Tell the wall's return from a small hidden object, which also makes one sharp peak."""
-    if float(delay.median()) < 2 * capture.bin_length + _PULSE or lit.sum() < 16:
+    if (
+        not capture.is_confocal
+        or lit.sum() < 16
+        or delay.median() < 2 * capture.bin_length + _PULSE
+    ):
         return False
     rows = lit.nonzero()[:: int(lit.sum()) // 1024 | 1, 0]
     sample, delay = capture.flatten().select(rows), delay[rows]
-    histograms = sample.histograms.detach().cpu()
-    lag = (sample.paths - delay[:, None]).abs()
-    histograms = histograms - histograms.median(-1, keepdim=True).values
-    height = histograms.amax(-1)
     # It dwarfs all else in nearly every histogram,
-    beside = histograms.where(lag > _CLEAR, 0).amax(-1)
-    if (height > _DWARFS * beside).double().mean() < 0.9:
+    histograms = sample.histograms.detach().cpu()
+    histograms = histograms - histograms.median(-1, keepdim=True).values
+    beside = histograms.where((sample.paths - delay[:, None]).abs() > _CLEAR, 0).amax(-1)
+    if (histograms.amax(-1) > _DWARFS * beside).double().mean() < 0.9:
         return False
-    # and its time changes over the wall like the distance to devices that stand well away,
-    # whereas the time of a hidden object's return has a minimum opposite the object.
-    points = sample.layout.midpoints[:, :2]
-    points = points - points.mean(0)
+    # the scene's own return rises after it,
+    after = align(sample.replace(delay=delay))
+    profile = Profile.of(after, after.histograms.detach())
+    if not (
+        profile.mean - np.minimum.accumulate(profile.mean) > 6 * profile.error + 0.2 * profile.mean
+    ).any():
+        return False
+    # and its time has no minimum on the wall, as a hidden object's has opposite that object.
+    points = sample.layout.midpoints[:, :2] - sample.layout.midpoints[:, :2].mean(0)
     design = torch.cat([torch.ones_like(delay)[:, None], points, points.square().sum(1, True)], 1)
     fit = torch.linalg.lstsq(design, delay[:, None], driver="gelsd").solution[:, 0]
-    wall_radius = points.norm(dim=1).max()
-    inside = fit[3] > 0 and fit[1:3].norm() < 2 * fit[3] * 1.5 * wall_radius
-    curved = fit[3] * wall_radius**2 > 2 * capture.bin_length
-    later = histograms.where((sample.paths - delay[:, None]) > _CLEAR, 0).sum()
-    return bool(not (inside and curved) and later > 1e-4 * height.sum())
+    radius = points.norm(dim=1).max()
+    bowl = fit[3] * radius**2 > capture.bin_length and fit[1:3].norm() < 3 * fit[3] * radius
+    return not bowl

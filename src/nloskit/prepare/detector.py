@@ -8,6 +8,7 @@ from nloskit.core.errors import InputError
 from nloskit.physics.spectral import padded_length
 
 _SURELY_SOME = 20  # Expected photons at which an empty histogram cannot be chance.
+_MOST_PHOTONS = 30_000
 _RESPONSE_FLOOR = 0.03  # Share of the response's peak power below which nothing is restored.
 
 
@@ -38,7 +39,9 @@ def mark_missing(capture: Capture) -> tuple[Capture, str | None]:
         return capture, None
     valid = ~missing.view(capture.scan_shape)
     transients = capture.transients.where(valid[..., None].to(histograms.device), 0)
-    counted = ", ".join(f"{int(which.sum())} {cause}" for cause, which in causes.items() if which.any())
+    counted = ", ".join(
+        f"{int(which.sum())} {cause}" for cause, which in causes.items() if which.any()
+    )
     line = f"missing: left out {int(missing.sum())} of {len(missing)} scan points ({counted})"
     return capture.replace(transients=transients, valid=valid), line
 
@@ -47,6 +50,20 @@ def are_counts(histograms: Tensor) -> bool:
     """Tell whether the values of ``(n, t)`` histograms are whole numbers, none negative."""
     sample = histograms[:: len(histograms) // 256 + 1]
     return bool((sample == sample.round()).all() and sample.min() >= 0)
+
+
+def photon_value(histograms: Tensor) -> float:
+    """Return the value of one photon in ``(n, t)`` histograms that were scaled or resampled.
+
+    Counting noise has a variance of that value times the mean. Data without noise is given
+    `_MOST_PHOTONS` a histogram, which stands for what no model gets right.
+    """
+    sample = histograms[:: len(histograms) // 1024 | 1].double()
+    level = (sample[:, 2:] + sample[:, 1:-1] + sample[:, :-2]) / 3
+    lit = level > level[level > 0].mean() if (level > 0).any() else level == 0
+    # The median of a squared normal deviate is 0.455; it ignores the signal's sharp edges.
+    variance = (sample.diff(n=2)[lit] ** 2 / 6 / level[lit].clamp(min=1e-300)).median() / 0.455
+    return max(float(variance.nan_to_num()), float(sample.abs().sum(-1).mean()) / _MOST_PHOTONS)
 
 
 def undo_pile_up(capture: Capture, pulses: float) -> Capture:

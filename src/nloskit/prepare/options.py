@@ -20,8 +20,6 @@ PREPARE_OPTIONS: tuple[Option, ...] = (
     ),
     Option("gate", float, "Drop all light before this path, in metres.", minimum=0, metavar="M"),
     Option("background", float, "Counts per bin to subtract.", minimum=0, metavar="COUNTS"),
-    Option(
-        "window", float, "Paths to keep, in metres.", counts=(2,), minimum=0, metavar="FROM,TO"
-    ),
+    Option("window", float, "Paths to keep, in metres.", counts=(2,), minimum=0, metavar="FROM,TO"),
     Option("rebin", int, "Bins to add together.", minimum=1, metavar="N"),
 )

@@ -12,10 +12,18 @@ from nloskit.core.capture import Capture
 from nloskit.core.errors import InputError
 from nloskit.core.units import ps_from_path
 from nloskit.prepare.align import align, wall_delay
-from nloskit.prepare.detector import mark_missing, undo_pile_up, undo_response
+from nloskit.prepare.counts import Counts
+from nloskit.prepare.detector import (
+    are_counts,
+    mark_missing,
+    photon_value,
+    undo_pile_up,
+    undo_response,
+)
 from nloskit.prepare.profile import Profile, backgrounds, recording
 from nloskit.prepare.signal import Spectrum, smooth
 
+_SILENCE = 6  # Expected photons.
 _SAMPLE = 2**23  # Values that the choices are measured on, at most.
 _COARSEST_BIN = 0.012  # Metres of path: keeps depth planes within 6 mm.
 
@@ -30,6 +38,7 @@ class Preparation:
     background: float = 0.0  #: Per raw bin.
     quiet: Tensor | None = None  #: Raw bins from which each point's own background is measured.
     window: tuple[float, float] = (0.0, math.inf)  #: Paths kept, in metres.
+    fade: float = 0.0  #: Path over which the end of the window fades out, in metres.
     rebin: int = 1
     blur: float = 0.0  #: Deviation of the Gaussian that smooths in time, in metres.
     falloff: float = 4.0  #: This and the next two are defaults for the methods' options.
@@ -52,11 +61,54 @@ class Preparation:
         kept, histograms = self._kept(calibrated), calibrated.histograms
         signal = histograms[:, kept] - self._floor(calibrated, kept)
         signal[:, calibrated.paths[kept] < self.gate] = 0
+        if self.fade:
+            left = (
+                calibrated.paths[kept.stop - 1] - calibrated.paths[kept] + calibrated.bin_length / 2
+            )
+            signal *= torch.sin(math.pi / 2 * (left / self.fade).clamp(max=1)).square().to(signal)
         if self.blur:
             signal = smooth(signal, self.blur / calibrated.bin_length)
         if calibrated.response is not None:
             signal = undo_response(signal, calibrated.response)
         return self._pack(calibrated.replace(response=None), signal, kept)
+
+    def counts(self, calibrated: Capture) -> Counts:
+        """Crop and rebin, and say what is background and what was recorded, for a fitted method."""
+        valid = calibrated.per_histogram("valid")
+        calibrated = calibrated.flatten() if valid is None else calibrated.flatten().select(valid)
+        kept, histograms = self._kept(calibrated), calibrated.histograms.detach()
+        values, floor = histograms[:, kept], self._floor(calibrated, kept).detach()
+        recorded = (calibrated.paths[kept] >= self.gate).to(values.device).expand_as(values)
+        unit = 1.0 if are_counts(histograms) else photon_value(values)
+        if self.background:
+            # Silence for so long that background should have broken it means a closed gate.
+            active = recording(histograms) | (histograms != 0)
+            before = active.cumsum(-1) == 0
+            for side in (before, ~active & ~before):
+                closed = side.sum(-1, keepdim=True) * self.background > _SILENCE * unit
+                recorded = recorded & ~(side & closed)[:, kept]
+            floor = floor.amax(-1, keepdim=True).clamp(min=self.background / 4).expand_as(values)
+        # Data that had its background taken off gets it back, so that no count is negative.
+        negative = values[values < 0]
+        lift = float(negative.square().mean()) / unit if len(negative) else 0.0
+        response = calibrated.response
+        if response is not None and self.rebin > 1:
+            lead = (self.rebin // 2 - int(response.argmax())) % self.rebin
+            response = torch.nn.functional.pad(
+                response, (lead, -(lead + len(response)) % self.rebin)
+            )
+            response = response.view(-1, self.rebin).sum(1)
+        capture = self._pack(
+            calibrated.replace(response=response, valid=None), (values + lift) / unit, kept
+        )
+        return Counts(
+            capture=capture.replace(transients=capture.transients.clamp(min=0)),
+            background=((floor + lift) / unit).unflatten(-1, (-1, self.rebin)).sum(-1),
+            recorded=recorded.unflatten(-1, (-1, self.rebin)).all(-1),
+            unit=unit,
+            falloff=self.falloff,
+            period=self.period,
+        )
 
     def _floor(self, calibrated: Capture, kept: slice) -> Tensor:
         histograms = calibrated.histograms
@@ -69,7 +121,9 @@ class Preparation:
         return level * (active[:, kept] | (histograms[:, kept] != 0)).to(histograms.dtype)
 
     def _kept(self, calibrated: Capture) -> slice:
-        inside = ((calibrated.paths >= self.window[0]) & (calibrated.paths < self.window[1])).nonzero()
+        inside = (
+            (calibrated.paths >= self.window[0]) & (calibrated.paths < self.window[1])
+        ).nonzero()
         if len(inside) < 2 * self.rebin:
             raise InputError(
                 f"Fewer than two bins are left: the histograms cover paths of {calibrated.start:.3g} "
@@ -87,7 +141,9 @@ class Preparation:
 
     def changed(self, step: str | None = None, **choices: Any) -> "Preparation":
         """Return a copy with other `choices`, and one more line in `steps`."""
-        return dataclasses.replace(self, **choices, steps=(*self.steps, step) if step else self.steps)
+        return dataclasses.replace(
+            self, **choices, steps=(*self.steps, step) if step else self.steps
+        )
 
 
 def choose(
@@ -159,7 +215,7 @@ def _extent(
         return sample.start + index * sample.bin_length
 
     if gate is None:
-        index = profile.gate(sample.layout.max_spot_offset)
+        index = profile.gate(float(sample.layout.offsets.min()))
         gate = edge(index) if index else 0.0
         line = f"dropped the wall's return, up to {gate:.3f} m" if index else "no wall return found"
     else:
@@ -167,24 +223,32 @@ def _extent(
     chosen = chosen.changed(f"gate: {line}", gate=gate)
 
     if background is not None:
-        chosen = chosen.changed(f"background: {background:.3g} a bin, as given", background=background)
+        chosen = chosen.changed(
+            f"background: {background:.3g} a bin, as given", background=background
+        )
     elif profile.floor > 1e-4 * profile.mean[profile.paths >= gate].max(initial=0):
         line = f"background: subtracted {profile.floor:.3g} a bin on average"
-        chosen = chosen.changed(line, background=profile.floor, quiet=torch.from_numpy(profile.quiet))
+        chosen = chosen.changed(
+            line, background=profile.floor, quiet=torch.from_numpy(profile.quiet)
+        )
     else:
         chosen = chosen.changed("background: none found")
 
     origin = "as given"
     if window is None:
-        first, end = profile.window(int((profile.paths < gate).sum()))
+        first, end, fade = profile.window(int((profile.paths < gate).sum()))
         window, origin = (edge(first), edge(end)), "where the signal is"
+        # A sudden end would reconstruct as a wall.
+        chosen = chosen.changed(fade=fade * sample.bin_length)
     span = f"{max(window[0], sample.start):.3f} to {min(window[1], sample.end):.3f} m"
     chosen = chosen.changed(f"window: paths of {span}, {origin}", window=window, falloff=2.0)
     first, end = (int((profile.paths < path).sum()) for path in (max(gate, window[0]), window[1]))
     return chosen.changed(falloff=profile.falloff(first, end)) if end > first else chosen
 
 
-def _detail(capture: Capture, sample: Capture, chosen: Preparation, rebin: int | None) -> Preparation:
+def _detail(
+    capture: Capture, sample: Capture, chosen: Preparation, rebin: int | None
+) -> Preparation:
     few = sample.flatten().select(slice(None, None, sample.layout.n_pairs // 1024 | 1))
     signal = chosen.clean(few.replace(transients=few.transients.detach(), response=None))
     spectrum = Spectrum.of(signal.histograms, signal.bin_length)
@@ -199,5 +263,11 @@ def _detail(capture: Capture, sample: Capture, chosen: Preparation, rebin: int |
     chosen = chosen.changed(line, rebin=rebin)
     if capture.response is not None:
         chosen = chosen.changed("response: the detector's timing blur is taken into account")
-    chosen = chosen.changed(f"DEBUG fall {chosen.falloff} periods {[round(spectrum.shortest_period(k),3) for k in (.05,.3,1,3,10)]} q {float(spectrum.signal.sum()/spectrum.noise/len(spectrum.signal)*rebin):.2f}")
-    return chosen.changed(period=spectrum.shortest_period(1), blur=float(__import__("os").environ.get("BL",1))*spectrum.shortest_period(1)/(2*math.pi))
+    period = spectrum.shortest_period(1)
+    blur = 0.8 * period / (2 * math.pi)
+    # Deconvolve harder the further the signal stands above the noise, and up to finer detail.
+    snr = min(
+        max(4 * capture.layout.spacing / period * math.sqrt(spectrum.ratio * rebin / 10), 0.3), 3.0
+    )
+    line = f"noise: hides detail finer than {period * 1e3:.3g} mm of path; smoothed by {blur * 1e3:.2g} mm"
+    return chosen.changed(line, blur=blur, period=period, snr=round(snr, 2))

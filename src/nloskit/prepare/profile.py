@@ -34,7 +34,7 @@ class Profile:
     paths: NDArray
     mean: NDArray
     error: NDArray  #: Standard error of `mean`.
-    on: NDArray  #: Share of the histograms that were recording.
+    above: NDArray  #: `mean` without the background of the histograms that were recording.
     floor: float  #: Background per bin; 0 if the mean never levels off.
     noise: float  #: Deviation of one histogram's background, averaged over 2 cm of path.
     quiet: NDArray  #: Bins that hold nothing but background.
@@ -60,7 +60,8 @@ class Profile:
                 floor, quiet = max(float(level[plateau].mean()), 0.0), plateau
         deviation = float(np.median(error[quiet])) if quiet.any() else 0.0
         noise = deviation * math.sqrt(width * len(sample) * min(1, capture.bin_length / _CELL))
-        return cls(capture.paths.numpy(), mean, error, on, floor, noise, quiet)
+        above = inner / len(sample) - floor * on if floor else mean
+        return cls(capture.paths.numpy(), mean, error, above, floor, noise, quiet)
 
     def gate(self, spot_offset: float) -> int:
         """Return the first bin after the wall's own return and its tail; 0 if there is none."""
@@ -68,7 +69,11 @@ class Profile:
         if self.paths[peak] > _AT_THE_WALL + spot_offset:
             # Background that starts late was gated already, and may start on the tail.
             head = self.mean[opens : opens + max(8, len(self.mean) // 20)]
-            if opens == 0 or not 2 * self.floor > 0.02 * head.max() or head.max() > self.mean[peak] / 4:
+            if (
+                opens == 0
+                or not 2 * self.floor > 0.02 * head.max()
+                or head.max() > self.mean[peak] / 4
+            ):
                 return 0
             peak = opens + int(head.argmax())
         tail = self.mean[peak:]
@@ -80,11 +85,15 @@ class Profile:
         weighted = rise * self.paths[peak:] ** 2
         scene = int(((weighted > 0.1 * weighted.max()) | (rise > abs(lowest))).argmax())
         valley = tail[: scene + 1]
-        return peak + int((valley <= valley.min() + 2 * self.error[peak : peak + scene + 1]).argmax())
+        if tail[0] - valley.min() < max(0.2 * tail[0], 6 * self.error[peak]):
+            return 0
+        return peak + int(
+            (valley <= valley.min() + 2 * self.error[peak : peak + scene + 1]).argmax()
+        )
 
     def excess(self, gate: int) -> NDArray:
         """Return the mean without its floor, and zero before bin `gate`."""
-        return np.where(np.arange(len(self.mean)) < gate, 0, self.mean - self.floor * self.on)
+        return np.where(np.arange(len(self.mean)) < gate, 0, self.above)
 
     def falloff(self, first: int, end: int) -> float:
         """Return the steepest falloff that can be undone in those bins, from diffuse to retroreflective.
@@ -100,17 +109,23 @@ class Profile:
                 return power
         return 2.0
 
-    def window(self, gate: int) -> tuple[int, int]:
-        """Return the first bin of the signal and the bin after its last, with a margin."""
+    def window(self, gate: int) -> tuple[int, int, int]:
+        """Return the first bin to keep, the bin after the last, and how many should fade out."""
         excess = self.excess(gate)
         weighted = excess * self.paths**2
         signal = (weighted > _FAINTEST * weighted.max()) & (excess > 5 * self.error)
         signal &= excess > min(max(self.noise / 2, self.floor / 6), excess.max() / 10)
         if not signal.any():
-            return gate, len(excess)
+            return gate, len(excess), 0
         first, last = np.flatnonzero(signal)[[0, -1]]
-        margin = max(8, (last - first) // 10)
-        return max(gate, int(first - margin)), min(len(excess), int(last + 1 + margin))
+        length = last + 1 - first
+        recorded = np.flatnonzero(self.mean)[-1] + 1 if self.floor else len(excess)
+        end = min(recorded, last + 1 + max(8, length // 2))
+        return (
+            int(max(gate, first - max(8, length // 10))),
+            int(end),
+            int(max(end - last, length // 12)),
+        )
 
 
 def backgrounds(histograms: Tensor, active: Tensor, quiet: Tensor) -> Tensor:
@@ -124,7 +139,9 @@ def backgrounds(histograms: Tensor, active: Tensor, quiet: Tensor) -> Tensor:
     n_values = count.sum().clamp(min=1)
     common = (own * count).sum() / n_values
     noise = ((values - own) ** 2 * weight).sum() / n_values
-    spread = (((own - common) ** 2 * count).sum() - noise * (count > 0).sum()).clamp(min=0) / n_values
+    spread = (((own - common) ** 2 * count).sum() - noise * (count > 0).sum()).clamp(
+        min=0
+    ) / n_values
     trust = (spread * count / (spread * count + noise)).nan_to_num()
     return common + trust * (own - common)
 

@@ -31,6 +31,11 @@ class Spectrum:
         frequencies = torch.fft.rfftfreq(n_bins, bin_length, dtype=torch.float64)
         return cls(frequencies, smooth - noise, noise)
 
+    @property
+    def ratio(self) -> float:
+        """Power of the signal over that of the noise."""
+        return max(float(self.signal.mean()), 0.0) / max(self.noise, 1e-30)
+
     def shortest_period(self, share_of_noise: float) -> float:
         """Return the period, in metres of path, at which the signal sinks to that share of the noise."""
         faint = (self.signal[1:] <= share_of_noise * self.noise).nonzero()
@@ -40,4 +45,6 @@ class Spectrum:
 def smooth(histograms: Tensor, sigma: float) -> Tensor:
     """Blur ``(..., t)`` by a Gaussian of `sigma` bins."""
     taps = np.exp(-0.5 * (np.arange(-math.ceil(3 * sigma), math.ceil(3 * sigma) + 1) / sigma) ** 2)
-    return Banded(convolution(taps / taps.sum(), histograms.shape[-1], repeat_edges=True))(histograms)
+    return Banded(convolution(taps / taps.sum(), histograms.shape[-1], repeat_edges=True))(
+        histograms
+    )

@@ -30,12 +30,19 @@ def write_result(result: Reconstruction, target: Path | IO[bytes]) -> None:
 
 def draw_result(result: Reconstruction, figure: Figure) -> Figure:
     """Draw front, depth, top and side views, as someone standing at the wall sees the scene."""
-    spacing = {"left": 0.08, "right": 0.93, "bottom": 0.07, "top": 0.91, "hspace": 0.27, "wspace": 0.25}
+    spacing = {
+        "left": 0.08,
+        "right": 0.93,
+        "bottom": 0.07,
+        "top": 0.91,
+        "hspace": 0.27,
+        "wspace": 0.25,
+    }
     (front, depth), (top, side) = figure.subplots(2, 2, gridspec_kw=spacing)
     draw_front(front, result)
     front.set_title("front, from the wall")
     picture = _draw(depth, result.depth, result, "xy", cmap="viridis_r")
-    depth.set(title="depth", facecolor="0.15")
+    depth.set_title("depth")
     figure.colorbar(picture, cax=depth.inset_axes((1.03, 0, 0.04, 1)), label="z (m)")
     volume = _volume(result)
     _draw(top, volume.amax(1), result, "xz", cmap="inferno", vmin=0)
@@ -55,8 +62,11 @@ def draw_front(axes: Axes, result: Reconstruction) -> None:
 def _draw(axes: Axes, values: Tensor, result: Reconstruction, names: str, **style: Any) -> Any:
     across, up = (_edges(getattr(result, name).cpu().numpy()) for name in names)
     pixels = values.detach().cpu().numpy().T
-    picture = axes.imshow(pixels, origin="lower", extent=(*across, *up), interpolation="nearest", **style)
+    picture = axes.imshow(
+        pixels, origin="lower", extent=(*across, *up), interpolation="nearest", **style
+    )
     axes.set(xlabel=f"{names[0]} (m)", ylabel=f"{names[1]} (m)")
+    axes.set(adjustable="datalim", facecolor="0.15")
     axes.locator_params(nbins=6)
     if names[0] == "x":
         axes.invert_xaxis()
@@ -72,6 +82,8 @@ def _volume(result: Reconstruction) -> Tensor:
     """Return the volume; for a result that is only a surface, that surface in voxels."""
     if result.volume is not None:
         return result.volume
-    plane = torch.bucketize(result.depth.nan_to_num().to(result.z), (result.z[1:] + result.z[:-1]) / 2)
+    plane = torch.bucketize(
+        result.depth.nan_to_num().to(result.z), (result.z[1:] + result.z[:-1]) / 2
+    )
     volume = result.image.new_zeros((*result.image.shape, len(result.z)))
     return volume.scatter_(2, plane[..., None], (result.image * result.mask)[..., None])

@@ -10,8 +10,10 @@ from nloskit.core.capture import Capture
 from nloskit.core.errors import InputError
 from nloskit.core.reconstruction import Reconstruction
 from nloskit.core.tensors import choose_device
-from nloskit.methods.direct.phasor import shortest_wavelength
+from nloskit.methods.direct.defaults import solve_direct
 from nloskit.methods.direct.plan import Plan
+from nloskit.methods.fitted import Progress
+from nloskit.prepare.detector import mark_missing
 from nloskit.prepare.options import PREPARE_OPTIONS
 from nloskit.prepare.preparation import Preparation, choose
 
@@ -23,10 +25,13 @@ def plan(capture: Capture, method: str = "auto", **options: Any) -> Plan:
     axes, to volumes ``(..., x, y, z)``. It is differentiable and prepares nothing. `options` are
     the method's own: see ``nlos methods``.
     """
+    _require_capture(capture)
     entry = _entry(capture, method)
     if not entry.direct:
         direct = ", ".join(name for name, other in registry.METHODS.items() if other.direct)
-        raise InputError(f"{method} is fitted to the counts, so it has no plan. Use one of {direct}.")
+        raise InputError(
+            f"{method} is fitted to the counts, so it has no plan. Use one of {direct}."
+        )
     return entry.load()(capture, **typed.check(entry.options, options, entry.name))
 
 
@@ -36,6 +41,7 @@ def reconstruct(
     *,
     device: str | torch.device | None = None,
     preparation: Preparation | None = None,
+    progress: Progress | None = None,
     **options: Any,
 ) -> Reconstruction:
     """Recover the hidden scene.
@@ -49,7 +55,9 @@ def reconstruct(
     device
         Where to compute; by default a GPU if there is one.
     preparation
-        Choices from `prepare` to reuse, in place of new ones.
+        Choices from `preparation_for` to reuse, in place of new ones.
+    progress
+        Called by the slow methods with the share of the work that is done.
     **options
         The method's options and the preparation's. What is left out is chosen from the data.
 
@@ -58,31 +66,50 @@ def reconstruct(
     Reconstruction
         On the device of `capture`. Its `steps` say what was assumed and chosen.
     """
-    entry = _entry(capture, method)
+    _require_capture(capture)
     settings = typed.take(PREPARE_OPTIONS, options)
+    if preparation is not None and settings:
+        raise InputError(f"Give either a preparation or {', '.join(settings)}, not both.")
+    entry = _entry(capture, method)
     options = typed.check(entry.options, options, entry.name)
     home = capture.transients.device
     capture = capture.to(choose_device(device, home), torch.float32)
     if preparation is None:
-        preparation, calibrated = choose(capture, **settings)
-        cleaned = preparation.clean(calibrated)
+        preparation, calibrated = _choose(capture, **settings)
     else:
-        cleaned = preparation.apply(capture)
-    names = {option.name for option in entry.options}
-    hints = {"falloff": preparation.falloff, "snr": preparation.snr, "wavelength": max(shortest_wavelength(cleaned), preparation.period)}
-    options = {name: value for name, value in hints.items() if name in names} | options
-    solve = entry.load()(cleaned, **options)
-    result = solve.result(cleaned.transients)
-    steps = (*capture.notes, *preparation.steps)
-    return result.replace(method=entry.name, options=options, steps=steps).to(home)
+        calibrated = preparation.calibrate(mark_missing(capture)[0])
+    if entry.direct:
+        result = solve_direct(entry, calibrated, preparation, options)
+    else:
+        result = entry.load()(preparation.counts(calibrated), progress=progress, **options).result
+    steps = (*capture.notes, *preparation.steps, *result.steps)
+    return result.replace(method=entry.name, steps=steps).to(home)
 
 
-def _entry(capture: Capture, method: str) -> registry.Method:
+def preparation_for(capture: Capture, **options: Any) -> Preparation:
+    """Return the choices that `reconstruct` would make, to inspect or to reuse on other captures."""
+    return _choose(capture, **typed.check(PREPARE_OPTIONS, options, "The preparation"))[0]
+
+
+def _choose(
+    capture: Capture, *, autofocus: bool = False, **settings: Any
+) -> tuple[Preparation, Capture]:
+    if autofocus:
+        from nloskit.workflows.autofocus import find_time_offset
+
+        settings["time_offset"] = find_time_offset(capture, **settings)
+    return choose(capture, **settings)
+
+
+def _require_capture(capture: Capture) -> None:
     if not isinstance(capture, Capture):
         raise TypeError(
             f"A Capture is needed; got {type(capture).__name__}. Use nloskit.load for a file, "
             "or Capture.confocal for an array."
         )
+
+
+def _entry(capture: Capture, method: str) -> registry.Method:
     if method == "auto":
         method = "lct" if capture.is_confocal and capture.layout.grid else "phasor"
     entry = registry.find(method)

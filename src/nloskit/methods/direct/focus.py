@@ -45,6 +45,7 @@ class ShellFocus(nn.Module):
     """Like `ConeFocus`, for any pairs and any box of voxels: a direct sum."""
 
     kept: Tensor
+    gain: Tensor
 
     def __init__(
         self,
@@ -60,7 +61,12 @@ class ShellFocus(nn.Module):
         layout, valid = capture.layout, capture.per_histogram("valid")
         kept = torch.arange(layout.n_pairs) if valid is None else valid.nonzero()[:, 0]
         self.register_buffer("kept", kept, persistent=False)
-        weights = scaling((capture.paths.numpy() / 2) ** power / len(kept))
+        # Each leg of a wave is weakened by its slant, depth over range. Without that, grazing
+        # rays from a thin scan cross near the wall and outshine the scene.
+        slant = 0 if pulse is None else 2
+        depths = (self.axes[2] - layout.midpoints[:, 2].mean()).clamp(min=0)
+        self.register_buffer("gain", depths**slant, persistent=False)
+        weights = scaling((capture.paths.numpy() / 2) ** (power - slant) / len(kept))
         parts = [] if pulse is None else [pulse.real, pulse.imag]
         matrices = [convolution(part, capture.n_bins) @ weights for part in parts] or [weights]
         self.filters = nn.ModuleList(Banded(matrix) for matrix in matrices)
@@ -78,7 +84,7 @@ class ShellFocus(nn.Module):
         parts = [part(histograms) for part in self.filters]
         if len(parts) == 1:
             return self.shells(parts[0])
-        return magnitude(self.shells(torch.complex(*parts)))
+        return magnitude(self.shells(torch.complex(*parts))) * self.gain.to(histograms)
 
 
 def focus(

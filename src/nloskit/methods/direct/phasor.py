@@ -49,7 +49,7 @@ class Phasor(Plan):
         if layout.kind in ("single spot", "exhaustive") and layout.grid and not (bounds or voxels):
             self.focus: nn.Module = _Propagation(capture, layout.grid, power, wavelength, cycles)
         else:
-            pulse = _pulse(wavelength / capture.bin_length, cycles, capture.n_bins)
+            pulse = virtual_pulse(wavelength / capture.bin_length, cycles, capture.n_bins)
             self.focus = focus(capture, power=power, bounds=bounds, voxels=voxels, pulse=pulse)
         return self.focus.axes  # type: ignore[return-value]
 
@@ -57,7 +57,7 @@ class Phasor(Plan):
         return self.focus(histograms)
 
 
-def _pulse(period: float, cycles: float, n_bins: int) -> NDArray:
+def virtual_pulse(period: float, cycles: float, n_bins: int) -> NDArray:
     """Return the complex taps of the virtual pulse; `period` is in bins."""
     reach = min(round(cycles * period / 2), n_bins)
     bins = np.arange(-reach, reach + 1)
@@ -80,7 +80,7 @@ class _Propagation(nn.Module):
         super().__init__()
         spots, which = capture.layout.held
         # Both ends of an exhaustive scan focus, which halves the spot in the scene.
-        zoom = 1 if len(spots) == 1 else 2
+        zoom = max(1, 64 // max(grid.shape)) if len(spots) == 1 else 2
         x, y = (
             torch.linspace(axis[0], axis[-1], zoom * (len(axis) - 1) + 1, dtype=axis.dtype)
             for axis in (grid.x, grid.y)
@@ -112,22 +112,28 @@ class _Propagation(nn.Module):
         tables = {
             "transform": torch.view_as_real(transform).flatten(1),
             "slot": (which * len(x) + zoom * ix) * len(y) + zoom * iy,
-            "weight": torch.ones(len(which), 1, dtype=torch.bool) if valid is None else valid[:, None],
+            "weight": torch.ones(len(which), 1, dtype=torch.bool)
+            if valid is None
+            else valid[:, None],
         }
         for name, table in tables.items():
             self.register_buffer(name, table, persistent=False)
         plane = torch.tensor([0, 0, grid.z], dtype=x.dtype)
-        self.propagate = RayleighSommerfeld((x, y, z - grid.z), spots - plane, (centre + detuning).tolist())
+        self.propagate = RayleighSommerfeld(
+            (x, y, z - grid.z), spots - plane, (centre + detuning).tolist()
+        )
 
     def forward(self, histograms: Tensor) -> Tensor:
         spectra = (histograms @ self.transform.to(histograms)).to(histograms).where(self.weight, 0)
         fields = spectra.new_zeros((*spectra.shape[:-2], math.prod(self.shape), spectra.shape[-1]))
-        fields = torch.view_as_complex(fields.index_add_(-2, self.slot, spectra).unflatten(-1, (-1, 2)))
+        fields = torch.view_as_complex(
+            fields.index_add_(-2, self.slot, spectra).unflatten(-1, (-1, 2))
+        )
         return magnitude(self.propagate(fields.mT.unflatten(-1, self.shape)))
 
 
 def shortest_wavelength(capture: Capture) -> float:
     """Return the shortest virtual wavelength, in metres, that the scan samples without aliasing."""
     layout = capture.layout
-    per_spacing = {"confocal": 4, "pairs": 4, "single spot": 2, "exhaustive": 1}[layout.kind]
-    return max(per_spacing * layout.spacing, 5 * capture.bin_length)
+    per_spacing = {"confocal": 4, "pairs": 4, "single spot": 2, "exhaustive": 0.5}[layout.kind]
+    return max(min(per_spacing * layout.spacing, max(layout.wall_size) / 8), 5 * capture.bin_length)

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-
 from torch import Tensor, nn
 
 from nloskit.core.capture import Capture

@@ -35,13 +35,20 @@ class Regrid(nn.Module):
             raise InputError(f"A regular grid on a flat wall is needed; got {layout.describe()}.")
         start, n_bins, self.moveout = capture.start, capture.n_bins, None
         if not layout.is_confocal:
-            offset = (layout.laser - layout.sensor).norm(dim=-1)
+            offset = layout.offsets
             self.moveout = Retime(
-                start=start, n_bins=n_bins, bin_length=capture.bin_length, delay=0 * offset, offset=offset
+                start=start,
+                n_bins=n_bins,
+                bin_length=capture.bin_length,
+                delay=0 * offset,
+                offset=offset,
             )
             start, n_bins = self.moveout.start, self.moveout.n_bins
         self.cone = LightCone(
-            shape=(*grid.shape, n_bins), pitch=grid.pitch, start=start, bin_length=capture.bin_length
+            shape=(*grid.shape, n_bins),
+            pitch=grid.pitch,
+            start=start,
+            bin_length=capture.bin_length,
         )
         self.axes = grid.x, grid.y, grid.z + torch.from_numpy(self.cone.ranges)
         require_memory(
