@@ -12,6 +12,8 @@ from typing import Any
 import numba
 import numpy as np
 import torch
+from llvmlite import ir
+from numba.extending import intrinsic
 from torch import Tensor
 
 from nloskit.physics.reflectance import DIFFUSE
@@ -29,6 +31,7 @@ _MATH = {"fastmath": {"nsz", "arcp", "contract", "afn"}, "error_model": "numpy"}
 _jit: Any = partial(numba.njit, no_cfunc_wrapper=True)
 _inline = _jit(forceinline=True, no_cpython_wrapper=True, **_MATH)
 _kernel = _jit(cache=True, nogil=True, **_MATH)
+_intrinsic: Any = intrinsic
 _threaded = _jit(cache=True, nogil=True, parallel=True)
 
 
@@ -87,6 +90,23 @@ def _pack(columns: Tensor, job: Job) -> tuple[Any, ...]:
         views,
         tuple(map(np.float32, (1 / job.scan.bin_length, job.narrowest, job.scan.n_bins))),
     )
+
+
+@_intrinsic
+def _add_two(_: Any, target: Any, at: Any, two: Any) -> Any:
+    """Add two float32 to neighbouring float64 in one vector operation, which Numba never does."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        data = context.make_array(signature.args[0])(context, builder, values[0]).data
+        wide, vector = ir.VectorType(ir.DoubleType(), 2), ir.VectorType(ir.FloatType(), 2)(None)
+        for k in (0, 1):
+            part = builder.extract_value(values[2], k)
+            vector = builder.insert_element(vector, part, ir.IntType(32)(k))
+        address = builder.bitcast(builder.gep(data, [values[1]]), wide.as_pointer())
+        total = builder.fadd(builder.load(address, align=8), builder.fpext(vector, wide))
+        builder.store(total, address, align=8)
+
+    return numba.void(target, numba.intp, two), build
 
 
 @_inline
@@ -156,7 +176,7 @@ def _leg(position: Any, normal: Any, spot: Any, wall_normal: Any) -> Any:
 
 @_inline
 def _box(tile: Any, i: int, pair: Any, sensors: Any, powers: Any, axis: Any) -> Any:
-    """Return a box's height for unit weight, its edges, and what their derivatives need."""
+    """Return a box's light for unit weight, its extent, and what their derivatives need."""
     per_metre, narrowest, n_bins = axis
     position, normal = _vector(tile, i, _TILE), _vector(tile, 3 * _TILE + i, _TILE)
     out = back = _leg(position, normal, pair[0], pair[1])
@@ -183,9 +203,9 @@ def _box(tile: Any, i: int, pair: Any, sensors: Any, powers: Any, axis: Any) -> 
     low, high = middle - half, middle + half
     per_width = _ONE / _at_least(high - low, _HALF * narrowest)
     low, high = _clip(low, _ZERO, n_bins), _clip(high, _ZERO, n_bins)
-    height = light * per_width if lit & (high > low) else _ZERO
+    per_width = per_width if lit & (high > low) else _ZERO
     stretch = per_width if spread > narrowest * narrowest else _ZERO
-    return height, low, high, per_width, stretch, size, out, back, normal, rate_squared, lobe_share
+    return light, (low, high, per_width, stretch), size, out, back, normal, rate_squared, lobe_share
 
 
 @_inline
@@ -222,8 +242,8 @@ def _render(
             if seen is not None:
                 _shade(lit, seen, views, p, t * _TILE)
             for i in range(_TILE):
-                height, low, high = _box(tile, i, pair, sensors, powers, axis)[:3]
-                height *= tile[6 * _TILE + i]
+                light, (low, high, per_width, _) = _box(tile, i, pair, sensors, powers, axis)[:2]
+                height = light * per_width * tile[6 * _TILE + i]
                 if seen is not None:
                     height = height if lit[i] else _ZERO
                 bins[i], bins[_TILE + i] = 2 * np.int32(low), 2 * np.int32(high)
@@ -232,11 +252,9 @@ def _render(
                 parts[2 * _TILE + i] = height * (high - np.floor(high))
             for turn in range(_TILE):
                 i = turn * _SHUFFLE & (_TILE - 1)
-                up, down, height = bins[i], bins[_TILE + i], parts[i]
-                steps[up] += height
-                steps[up + 1] += parts[_TILE + i]
-                steps[down] -= height
-                steps[down + 1] -= parts[2 * _TILE + i]
+                height, before, within = _vector(parts, i, _TILE)
+                _add_two(steps, bins[i], (height, before))
+                _add_two(steps, bins[_TILE + i], (-height, -within))
         level = highest = 0.0
         for k in range(n_bins):
             level += steps[2 * k]
@@ -277,7 +295,7 @@ def _pull(
     values[n_bins] = sums[0] = 0
     lit = np.empty(_TILE, np.uint8)
     bins = np.empty(2 * _TILE, np.uint32)
-    found = np.empty(5 * _TILE, np.float32)
+    found = np.empty(7 * _TILE, np.float32)
     for p in range(thread * n_pairs // n_threads, (thread + 1) * n_pairs // n_threads):
         pair = _pair(table[p])
         running = 0.0
@@ -289,19 +307,21 @@ def _pull(
             if seen is not None:
                 _shade(lit, seen, views, p, t * _TILE)
             for i in range(_TILE):
-                low, high = _box(tile, i, pair, sensors, None, axis)[1:3]
+                low, high, per_width, stretch = _box(tile, i, pair, sensors, None, axis)[1]
+                if seen is not None:
+                    per_width = per_width if lit[i] else _ZERO
                 bins[i], bins[_TILE + i] = np.int32(low), np.int32(high)
                 found[3 * _TILE + i], found[4 * _TILE + i] = low, high
+                found[5 * _TILE + i], found[6 * _TILE + i] = per_width, stretch
             for i in range(_TILE):
                 up, down = bins[i], bins[_TILE + i]
                 found[i], found[_TILE + i] = values[up], values[down]
                 found[2 * _TILE + i] = sums[down] - sums[up]
             for i in range(_TILE):
                 box = _box(tile, i, pair, sensors, powers, axis)
-                height, _, _, per_width, stretch, size, out, back, normal, rate_squared, lobe = box
-                if seen is not None:
-                    height = height if lit[i] else _ZERO
-                low, high = found[3 * _TILE + i], found[4 * _TILE + i]
+                light, _, size, out, back, normal, rate_squared, lobe = box
+                low, high, per_width = _vector(found, 3 * _TILE + i, _TILE)
+                height, stretch = light * per_width, found[6 * _TILE + i]
                 at_low, at_high, covered = _vector(found, i, _TILE)
                 covered += at_high * (high - np.floor(high)) - at_low * (low - np.floor(low))
                 at_low = at_low if low > _ZERO else _ZERO

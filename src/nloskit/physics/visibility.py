@@ -10,7 +10,7 @@ from torch import Tensor
 from nloskit.core.errors import InputError
 from nloskit.physics.scan import Scan
 
-_PIXEL = 1.3  # In surfel sizes: wide enough that a surface leaves no pixel empty.
+_PIXEL = 1.2  # In surfel sizes: wide enough that a surface leaves no pixel empty.
 _CLEARANCE = 0.75  # In surfel sizes: how far above a surfel's plane a blocker must stand.
 _LAYER_RATIO = 1.7  # Farthest to nearest depth in one map, whose pixels suit the nearest.
 _MOST_PIXELS = 1024  # Along one side of a depth map.
@@ -63,7 +63,9 @@ def find_visibility(
     for layer in _layers((position[:, 2] - points[:, 2].mean()).clamp_min(size)):
         rest, n_near = slice(layer.start, None), layer.stop - layer.start
         for some, found in zip(points.split(step), blocked.split(step), strict=True):
-            found[:, rest] |= _blocked(position[rest], normal[rest], n_near, size, some)
+            view = position[rest], normal[rest], n_near, size, some
+            # A pixel widens a shadow; two maps half a pixel apart must agree, which halves that.
+            found[:, rest] |= _blocked(*view, shift=1.25) & _blocked(*view, shift=1.75)
     seen = ~blocked.index_select(1, order.argsort())
     return Visibility(seen, torch.stack([lasers, sensors], 1).to(seen.device))
 
@@ -90,7 +92,9 @@ def _layers(depth: Tensor) -> list[slice]:
     return [slice(*pair) for pair in pairwise([0, *ends])]
 
 
-def _blocked(position: Tensor, normal: Tensor, n_near: int, size: float, points: Tensor) -> Tensor:
+def _blocked(
+    position: Tensor, normal: Tensor, n_near: int, size: float, points: Tensor, shift: float
+) -> Tensor:
     """Return ``(points, surfels)``: True where one of the first `n_near` surfels is in the way."""
     depth = (position[:, 2] - points[:, 2:]).clamp_min(size)
     pixel, n_pixels = torch.zeros_like(depth, dtype=torch.int32), 1
@@ -100,7 +104,7 @@ def _blocked(position: Tensor, normal: Tensor, n_near: int, size: float, points:
         step = torch.maximum(_PIXEL * size / depth[:, :1], (high - low) / _MOST_PIXELS)
         # An empty border takes the farther surfels that fall outside the map.
         side = int(((high - low) / step).max()) + 4
-        index = slope.sub_(low).div_(step).add_(1.5).clamp_(0, side - 1).int()
+        index = slope.sub_(low).div_(step).add_(shift).clamp_(0, side - 1).int()
         pixel, n_pixels = index.add_(pixel, alpha=side), n_pixels * side
     pixel = pixel.long()
     # The surfels are sorted by depth, so the lowest number in a pixel is the nearest.

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from nloskit.core.errors import InputError
 from nloskit.core.memory import require_memory
 from nloskit.core.reconstruction import Reconstruction
 from nloskit.core.tensors import as_real
@@ -24,6 +25,8 @@ def to_surfels(scene: Scene, size: float) -> Surfels:
     pieces in a cell are merged. A plane thus becomes even squares however it was triangulated,
     and the number of surfels follows the area, not the number of triangles.
     """
+    if not 0 < size < np.inf:
+        raise InputError(f"size must be a positive length in metres; got {size}.")
     require_memory(
         _BYTES_PER_CELL * (scene.areas.sum() / size**2 + len(scene.triangles)),
         f"Cutting the scene into surfels of {size:.3g} m",

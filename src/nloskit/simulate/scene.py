@@ -99,6 +99,8 @@ class Scene:
 
     def painted(self, pattern: Callable[[np.ndarray], np.ndarray], detail: float) -> "Scene":
         """Multiply the albedo by ``pattern(points)``, on triangles split to `detail` metres."""
+        if not detail >= self.size / 1000:
+            raise InputError(f"detail must be a thousandth of the scene or more; got {detail}.")
         triangles, albedo = self.triangles, self.albedo
         while True:
             edges = np.linalg.norm(triangles - np.roll(triangles, -1, 1), axis=2)

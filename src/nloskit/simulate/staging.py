@@ -75,7 +75,7 @@ def settle(scene: Scene, rig: Capture, notes: list[str], *, may_move: bool) -> S
             f"The scene is {scene.size:.4g} m across, so it is probably in millimetres. "
             "Give --scale 0.001 (0.01 for centimetres), or --size and --center in metres."
         )
-    wall = float(rig.layout.bounds[0][2])
+    wall = min(float(rig.layout.bounds[0][2]), 0.0)
     if scene.bounds[0, 2] < wall - 1e-6 or scene.bounds[1, 2] <= wall + 1e-6:
         center = stage(rig)[0]
         center[2] = max(center[2], wall + np.ptp(scene.bounds[:, 2]))
