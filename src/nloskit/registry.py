@@ -71,6 +71,9 @@ THRESHOLD = Option(
     "threshold", float, "Share of the peak below which a pixel has no depth.", minimum=0
 )
 
+WEIGHT = Option("weight", float, "Strength of the priors; 1 is the automatic choice.", minimum=0)
+ITERATIONS = Option("iterations", int, "Most steps of the solver.", minimum=1, metavar="N")
+
 _DIRECT = "nloskit.methods.direct"
 METHODS = {
     method.name: method
@@ -119,6 +122,22 @@ METHODS = {
             paper="Velten et al., Nature Communications 2012",
             target=f"{_DIRECT}.bp:Bp",
             options=(FALLOFF, BOUNDS, VOXELS, THRESHOLD),
+        ),
+        Method(
+            name="csa",
+            summary="Poisson likelihood with total variation",
+            paper="Ye, Huang, Li and Xu, Optics Express 2021",
+            target="nloskit.methods.iterative.csa:csa",
+            options=(FALLOFF, WEIGHT, ITERATIONS, BOUNDS, VOXELS, THRESHOLD),
+            direct=False,
+        ),
+        Method(
+            name="socr",
+            summary="Signal-object collaborative regularisation, with normals",
+            paper="Liu et al., Light: Science and Applications 2021 and Nature Communications 2023",
+            target="nloskit.methods.iterative.socr:socr",
+            options=(FALLOFF, WEIGHT, ITERATIONS, BOUNDS, VOXELS, THRESHOLD),
+            direct=False,
         ),
     )
 }
