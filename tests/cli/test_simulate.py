@@ -76,3 +76,9 @@ def test_like_is_neither_overwritten_nor_overridden(nlos, tmp_path):
     assert "is an input" in nlos("simulate", "disc", "--like", like, "-o", like).err
     outcome = nlos("simulate", "disc", "--like", like, "--bins", 9, "-o", tmp_path / "out.h5")
     assert outcome.code == 2 and "leave out --bins" in outcome.err
+
+
+def test_y_tal_output_says_that_the_truth_is_left_out(nlos, tmp_path):
+    outcome = nlos("simulate", "disc", "--points", 4, "-o", tmp_path / "out.hdf5")
+    assert outcome.code == 0 and "true scene" in outcome.err
+    assert nloskit.load(tmp_path / "out.hdf5").transients.any()

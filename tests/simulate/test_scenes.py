@@ -1,4 +1,6 @@
+import json
 import math
+import socket
 
 import numpy as np
 import pytest
@@ -109,3 +111,16 @@ def test_placement():
     np.testing.assert_allclose(
         scene.triangles[0], [[0.5, -0.25, 2], [-0.5, -0.25, 2], [0.5, 0.25, 2]], atol=1e-12
     )
+
+
+def test_a_gltf_file_cannot_make_us_fetch_a_buffer(tmp_path):
+    trimesh.creation.box().export(tmp_path / "box.gltf")
+    document = json.loads((tmp_path / "box.gltf").read_text())
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        server.setblocking(False)
+        document["buffers"][0]["uri"] = f"http://127.0.0.1:{server.getsockname()[1]}/remote.bin"
+        (tmp_path / "box.gltf").write_text(json.dumps(document))
+        with pytest.raises(InputError, match=r"box\.gltf"):
+            read_mesh(tmp_path / "box.gltf")
+        with pytest.raises(BlockingIOError):
+            server.accept()

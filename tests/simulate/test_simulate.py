@@ -160,3 +160,15 @@ def test_a_mesh_at_the_origin_moves_only_without_like():
     assert simulate(scene, points=2).truth.peak[2] == pytest.approx(0.9)
     with pytest.raises(InputError, match="--center 0,0,1"):
         simulate(scene, make_rig(points=2))
+
+
+def test_a_scene_partly_outside_the_window_is_noted():
+    options = {"size": 0.6, "center": (0, 0, 1), "points": 3, "bin_length": 0.01}
+    assert "back of the scene is cut off" in simulate("sphere", bins=200, **options).notes[-1]
+    assert "front of the scene is cut off" in simulate("sphere", start=1.6, **options).notes[-1]
+    assert len(simulate("sphere", **options).notes) == 1
+
+
+def test_a_black_scene_is_refused():
+    with pytest.raises(InputError, match="No light"):
+        simulate(make_scene("plate").replace(albedo=0), points=2)

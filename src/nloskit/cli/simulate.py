@@ -50,6 +50,8 @@ def simulate(
     for line in (*(rig.notes if rig else ()), *capture.notes):
         note(line)
     for path in output:
-        for line in save_with_report(capture, path):
+        # y-tal's layout has no room for the truth: say so, rather than refuse.
+        layout = "ytal" if path.suffix.lower() == ".hdf5" else None
+        for line in save_with_report(capture, path, format=layout):
             note(line)
         note(f"Wrote {path}: {capture.layout.describe()}, {capture.n_bins} bins")

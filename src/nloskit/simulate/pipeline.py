@@ -24,7 +24,7 @@ from nloskit.simulate.detector import check_counting, count_photons, timing_resp
 from nloskit.simulate.rigs import make_rig, require_room
 from nloskit.simulate.sampling import front_view, to_surfels
 from nloskit.simulate.scene import Scene
-from nloskit.simulate.staging import make_scene, settle, why_dark
+from nloskit.simulate.staging import make_scene, settle
 
 _FEWEST_ACROSS, _MOST_SURFELS = 48, 100_000
 _VIEWS = 256
@@ -85,7 +85,10 @@ def simulate(
     device = choose_device(device, rig.transients.device)
     light = _render(scene, scan, material, given, device, compiled)
     if not light[:, before : before + rig.n_bins].any():
-        raise InputError(why_dark(scene, rig))
+        raise InputError(
+            "No light comes back: the scene is black, faces away from the scan or lies outside "
+            "the time window. Turn it with --rotate, or move it with --center."
+        )
     if timing is not None:
         light = blur(light, timing)[:, before : before + rig.n_bins].clamp_min(0)
     if given.get("laser_falloff", True) and (falloff := _laser_falloff(rig, scan)) is not None:

@@ -24,6 +24,8 @@ def stage(rig: Capture) -> tuple[np.ndarray, float]:
     """Return the centre and the size, in metres, of an object that `rig` would see well."""
     low, high = (corner.numpy() for corner in rig.layout.bounds)
     first, last = _window(rig)
+    if last <= 0:
+        raise InputError(f"The time window ends at {last:.3g} m, before light leaves the wall.")
     wall = max(*rig.wall_size, 0.25 * (last - first))
     near, far = max(first, 0) / 2, last / 2
     depth = np.clip(wall / 2, near + 0.2 * (far - near), near + 0.5 * (far - near))
@@ -89,31 +91,31 @@ def settle(scene: Scene, rig: Capture, notes: list[str], *, may_move: bool) -> S
         notes.append(
             f"The scene was not in front of the wall, so it was moved: --center {spelled}."
         )
+    _check_window(scene, rig, notes)
     return _lit_side_out(scene, rig, notes)
 
 
-def why_dark(scene: Scene, rig: Capture) -> str:
-    """Return the cause and the mend, for a scene that gave no light."""
-    pairs = Scan.of(rig)[:: rig.layout.n_pairs // 256 + 1]
-    step = len(scene.triangles) // 2048 + 1
-    points = np.concatenate([scene.triangles[::step].mean(1), *scene.triangles[::step]])
-    paths = sum(
-        np.linalg.norm(points - end.numpy()[:, None], axis=2) for end in (pairs.laser, pairs.sensor)
-    )
-    shortest, longest = np.min(paths), np.max(paths)
+def _check_window(scene: Scene, rig: Capture, notes: list[str]) -> None:
+    """Compare the time window with the paths to the box round the scene."""
+    low, high = scene.bounds
+    ends = np.stack([rig.layout.laser.numpy(), rig.layout.sensor.numpy()])
+    shortest = np.linalg.norm(ends.clip(low, high) - ends, axis=2).sum(0)
+    longest = np.linalg.norm(np.maximum(ends - low, high - ends), axis=2).sum(0)
+    start = Scan.of(rig).start.numpy()
     first, last = _window(rig)
-    if shortest < last and longest > first:
-        return (
-            "No light comes back inside the time window: the scene is black or faces away from "
-            "the scan. Turn it with --rotate, or move it with --center."
+    covers = f"the window covers {first:.3g} to {last:.3g} m"
+    if not ((shortest < start + last - first) & (longest > start)).any():
+        mend = "Move it with --center, or use a time axis that reaches it."
+        if shortest.min() > _TOO_LARGE * max(last, 1):
+            mend = "If it is in millimetres, give --scale 0.001."
+        raise InputError(
+            f"The scene is outside the time window: its paths are about {shortest.min():.3g} to "
+            f"{longest.max():.3g} m long, and {covers}. {mend}"
         )
-    mend = "Move it with --center, or change --bins, --bin-ps or --start."
-    if shortest > _TOO_LARGE * max(last, 1):
-        mend = "If it is in millimetres, give --scale 0.001."
-    return (
-        f"The scene is outside the time window: its paths are {shortest:.3g} to {longest:.3g} m "
-        f"long, and the window covers {first:.3g} to {last:.3g} m. {mend}"
-    )
+    near, far = shortest.min(), 2 * (high[2] - ends[..., 2].max())
+    if near < first or far > last:
+        part, path = ("front", near) if near < first else ("back", far)
+        notes.append(f"The {part} of the scene is cut off: its path is {path:.3g} m, and {covers}.")
 
 
 def _window(rig: Capture) -> tuple[float, float]:
