@@ -11,6 +11,8 @@ from torch import Tensor
 from nloskit.physics.blocks import empty
 from nloskit.physics.operator import LinearOperator
 
+_ROWS = 32
+
 
 class Banded(LinearOperator):
     """Multiply axis `dim` (negative) by a real matrix whose entries lie near a curve.
@@ -20,15 +22,15 @@ class Banded(LinearOperator):
 
     table: Tensor
 
-    def __init__(self, matrix: sparse.sparray, *, dim: int = -1, rows: int = 32) -> None:
+    def __init__(self, matrix: sparse.sparray, *, dim: int = -1) -> None:
         super().__init__()
         self.dim, self.shape = dim, matrix.shape
         self.spans: tuple[list[tuple[slice, slice, int]], ...] = ([], [])
         pieces, offset = [], 0
         for spans, band in zip(self.spans, (matrix.tocsr(), matrix.T.tocsr()), strict=True):
             owner = np.repeat(np.arange(band.shape[0]), np.diff(band.indptr))
-            for first in range(0, band.shape[0], rows):
-                last = min(first + rows, band.shape[0])
+            for first in range(0, band.shape[0], _ROWS):
+                last = min(first + _ROWS, band.shape[0])
                 entries = slice(band.indptr[first], band.indptr[last])
                 columns = band.indices[entries]
                 low, high = (int(columns.min()), int(columns.max()) + 1) if len(columns) else (0, 1)
@@ -87,6 +89,18 @@ def convolution(taps: NDArray, length: int, *, repeat_edges: bool = False) -> sp
     inside = columns.clip(0, length - 1)
     weights = np.tile(taps, length) * (repeat_edges | (inside == columns))
     return sparse.coo_array((weights, (rows, inside)), (length, length))
+
+
+def gaussian(sigma: float) -> NDArray:
+    """Return the taps, summing to 1, of a Gaussian of `sigma` samples."""
+    reach = math.ceil(3 * sigma)
+    taps = np.exp(-0.5 * (np.arange(-reach, reach + 1) / sigma) ** 2)
+    return taps / taps.sum()
+
+
+def smoothing(sigma: float, length: int) -> sparse.sparray:
+    """Return the matrix that blurs by a Gaussian of `sigma` samples, repeating the ends."""
+    return convolution(gaussian(sigma), length, repeat_edges=True)
 
 
 def scaling(weights: NDArray) -> sparse.sparray:

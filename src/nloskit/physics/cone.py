@@ -155,6 +155,15 @@ class ConeFilter(LinearOperator):
         return out
 
 
+def blur_wall(spectrum: Tensor, taps_x: NDArray, taps_y: NDArray) -> Tensor:
+    """Multiply a quadrant ``(f, ky, kx)`` in place by the gain of symmetric taps along x and y."""
+    gains = []
+    for taps, n in zip((taps_y, taps_x), spectrum.shape[1:], strict=True):
+        offsets = np.arange(len(taps)) - len(taps) // 2
+        gains.append(np.cos(np.outer(np.linspace(0, np.pi, n), offsets)) @ taps)
+    return spectrum.mul_(torch.from_numpy(np.outer(*gains)).to(spectrum))
+
+
 def wiener(spectra: list[Tensor], snr: float) -> list[Tensor]:
     """Turn the spectra of kernels whose outputs add up into their Wiener inverses, in place."""
     for run in blocks(len(spectra[0]), spectra[0][0].numel(), spectra[0].device):

@@ -49,7 +49,7 @@ class Stolt(LinearOperator):
     def _migrate(self, values: Tensor, dtype: torch.dtype, adjoint: bool) -> Tensor:
         out = empty(values.shape, values, dtype)
         cubes, results = (t.reshape(-1, *self.shape) for t in (values, out))
-        (n_x, n_y, _), (n_kx, n_ky, n_fft), device = self.shape, self.padded, values.device
+        (n_x, n_y, _), (_, n_ky, n_fft), device = self.shape, self.padded, values.device
         frequencies = torch.arange(n_fft // 2 + 1, device=device, dtype=torch.float64)
         centring = torch.exp(2j * math.pi * self.middle / n_fft * frequencies)
         centring = centring.to(dtype.to_complex())[:, None, None, None]

@@ -1,5 +1,7 @@
 """Put time zero at the wall."""
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -42,6 +44,26 @@ def align(capture: Capture) -> Capture:
         return capture
     transients = retime(capture.histograms).view(*capture.scan_shape, -1)
     return capture.replace(transients=transients, start=retime.start, delay=None)
+
+
+def aligned_geometry(capture: Capture, retime: Retime | None) -> Capture:
+    """Return what `align` would, given its `alignment`, but with blank counts that take no memory."""
+    start, n_bins = (retime.start, retime.n_bins) if retime else (capture.start, capture.n_bins)
+    blank = capture.transients.new_zeros(()).expand(*capture.scan_shape, n_bins)
+    return capture.replace(transients=blank, start=start, delay=None)
+
+
+def like_timing(like: Capture, histograms: Callable[[Capture], Tensor]) -> Capture:
+    """Return a capture with the geometry and the raw timing of `like`.
+
+    `histograms` is given that geometry with time zero at the wall, and returns ``(n, t)``.
+    """
+    retime = alignment(like)
+    values = histograms(aligned_geometry(like, retime))
+    values = values if retime is None else retime.to(values.device).adjoint(values)
+    return like.replace(
+        transients=values.view(like.transients.shape), valid=None, truth=None, notes=()
+    )
 
 
 def wall_delay(capture: Capture, *, only_if_plain: bool) -> Tensor | None:

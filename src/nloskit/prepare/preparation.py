@@ -11,6 +11,7 @@ from torch import Tensor
 from nloskit.core.capture import Capture
 from nloskit.core.errors import InputError
 from nloskit.core.units import ps_from_path
+from nloskit.physics.banded import Banded, smoothing
 from nloskit.prepare.align import align, wall_delay
 from nloskit.prepare.counts import Counts
 from nloskit.prepare.detector import (
@@ -21,7 +22,7 @@ from nloskit.prepare.detector import (
     undo_response,
 )
 from nloskit.prepare.profile import Profile, backgrounds, recording
-from nloskit.prepare.signal import Spectrum, smooth
+from nloskit.prepare.signal import Spectrum
 
 _SILENCE = 6  # Expected photons.
 _SAMPLE = 2**23  # Values that the choices are measured on, at most.
@@ -67,7 +68,7 @@ class Preparation:
             )
             signal *= torch.sin(math.pi / 2 * (left / self.fade).clamp(max=1)).square().to(signal)
         if self.blur:
-            signal = smooth(signal, self.blur / calibrated.bin_length)
+            signal = Banded(smoothing(self.blur / calibrated.bin_length, signal.shape[-1]))(signal)
         if calibrated.response is not None:
             signal = undo_response(signal, calibrated.response)
         return self._pack(calibrated.replace(response=None), signal, kept)

@@ -3,11 +3,8 @@
 import math
 from dataclasses import dataclass
 
-import numpy as np
 import torch
 from torch import Tensor
-
-from nloskit.physics.banded import Banded, convolution
 
 
 @dataclass(frozen=True)
@@ -40,11 +37,3 @@ class Spectrum:
         """Return the period, in metres of path, at which the signal sinks to that share of the noise."""
         faint = (self.signal[1:] <= share_of_noise * self.noise).nonzero()
         return 1 / float(self.frequencies[int(faint[0]) + 1 if len(faint) else -1])
-
-
-def smooth(histograms: Tensor, sigma: float) -> Tensor:
-    """Blur ``(..., t)`` by a Gaussian of `sigma` bins."""
-    taps = np.exp(-0.5 * (np.arange(-math.ceil(3 * sigma), math.ceil(3 * sigma) + 1) / sigma) ** 2)
-    return Banded(convolution(taps / taps.sum(), histograms.shape[-1], repeat_edges=True))(
-        histograms
-    )

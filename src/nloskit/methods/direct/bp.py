@@ -1,13 +1,11 @@
 """Back-projection, plain and filtered."""
 
-from typing import Any
-
 from torch import Tensor
 
 from nloskit.core.capture import Capture
-from nloskit.methods.direct.focus import focus
+from nloskit.methods.direct.focus import Projection
 from nloskit.methods.direct.plan import Plan
-from nloskit.physics.laplacian import LaplacianOfGaussian
+from nloskit.physics.laplacian import Laplacian
 
 
 class Bp(Plan):
@@ -25,23 +23,29 @@ class Bp(Plan):
         voxels: tuple[int, ...] | None = None,
     ) -> tuple[Tensor, Tensor, Tensor]:
         self.options = {"falloff": falloff, "bounds": bounds, "voxels": voxels}
-        self.focus = focus(capture, power=falloff, bounds=bounds, voxels=voxels)
+        self.focus = Projection(power=falloff, bounds=bounds, voxels=voxels).plan(capture)
         return self.focus.axes
 
     def solve(self, histograms: Tensor) -> Tensor:
         return self.focus(histograms).relu_()
 
 
-class Fbp(Bp):
-    """`Bp`, sharpened by a negated Laplacian of Gaussian that is `sigma` voxels wide."""
+class Fbp(Plan):
+    """`Bp`, sharpened by a negated Laplacian of Gaussian whose deviation is `sigma` voxels."""
 
     def build(
-        self, capture: Capture, *, sigma: float = 1.0, **options: Any
+        self,
+        capture: Capture,
+        *,
+        falloff: float = 4.0,
+        sigma: float = 1.0,
+        bounds: tuple[float, ...] | None = None,
+        voxels: tuple[int, ...] | None = None,
     ) -> tuple[Tensor, Tensor, Tensor]:
-        axes = super().build(capture, **options)
-        self.options["sigma"] = sigma
-        self.sharpen = LaplacianOfGaussian(tuple(len(axis) for axis in axes), sigma=sigma)
-        return axes
+        self.options = {"falloff": falloff, "sigma": sigma, "bounds": bounds, "voxels": voxels}
+        job = Projection(power=falloff, sigma=sigma, bounds=bounds, voxels=voxels)
+        self.focus, self.sharpen = job.plan(capture), Laplacian()
+        return self.focus.axes
 
     def solve(self, histograms: Tensor) -> Tensor:
         return self.sharpen(self.focus(histograms)).relu_()

@@ -5,13 +5,13 @@ import math
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor, nn
+from torch import Tensor
 
 from nloskit.core.capture import Capture
 from nloskit.core.errors import InputError
 from nloskit.core.layout import Lattice
 from nloskit.core.memory import require_memory
-from nloskit.methods.direct.focus import focus, magnitude
+from nloskit.methods.direct.focus import Focus, Projection
 from nloskit.methods.direct.plan import Plan
 from nloskit.methods.direct.regrid import SMALLER_JOB
 from nloskit.methods.direct.voxels import choose_voxels
@@ -47,11 +47,13 @@ class Phasor(Plan):
         self.options |= {"bounds": bounds, "voxels": voxels}
         layout, power = capture.layout, falloff - 2
         if layout.kind in ("single spot", "exhaustive") and layout.grid and not (bounds or voxels):
-            self.focus: nn.Module = _Propagation(capture, layout.grid, power, wavelength, cycles)
+            self.focus: Focus = _Propagation(capture, layout.grid, power, wavelength, cycles)
         else:
             pulse = virtual_pulse(wavelength / capture.bin_length, cycles, capture.n_bins)
-            self.focus = focus(capture, power=power, bounds=bounds, voxels=voxels, pulse=pulse)
-        return self.focus.axes  # type: ignore[return-value]
+            self.focus = Projection(power=power, pulse=pulse, bounds=bounds, voxels=voxels).plan(
+                capture
+            )
+        return self.focus.axes
 
     def solve(self, histograms: Tensor) -> Tensor:
         return self.focus(histograms)
@@ -67,7 +69,7 @@ def virtual_pulse(period: float, cycles: float, n_bins: int) -> NDArray:
     return pulse - window * pulse.sum()  # A steady background then gives nothing.
 
 
-class _Propagation(nn.Module):
+class _Propagation(Focus):
     """For a grid scanned against held spots: Rayleigh-Sommerfeld propagation, plane by plane."""
 
     transform: Tensor
@@ -129,7 +131,7 @@ class _Propagation(nn.Module):
         fields = torch.view_as_complex(
             fields.index_add_(-2, self.slot, spectra).unflatten(-1, (-1, 2))
         )
-        return magnitude(self.propagate(fields.mT.unflatten(-1, self.shape)))
+        return self.propagate(fields.mT.unflatten(-1, self.shape)).abs()
 
 
 def shortest_wavelength(capture: Capture) -> float:

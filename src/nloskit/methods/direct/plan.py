@@ -9,7 +9,7 @@ from nloskit.core.errors import InputError
 from nloskit.core.reconstruction import Reconstruction
 from nloskit.core.surface import surface_of
 from nloskit.core.tensors import as_real
-from nloskit.prepare.align import alignment
+from nloskit.prepare.align import aligned_geometry, alignment
 
 
 class Plan(nn.Module):
@@ -30,11 +30,7 @@ class Plan(nn.Module):
         self.threshold = threshold
         self.options: dict[str, Any] = {}
         self.align = alignment(capture)
-        if self.align is not None:
-            # Planning reads only the geometry, so a stand-in without memory will do.
-            blank = capture.transients.new_zeros(()).expand(*capture.scan_shape, self.align.n_bins)
-            capture = capture.replace(transients=blank, start=self.align.start, delay=None)
-        axes = self.build(capture, **options)
+        axes = self.build(aligned_geometry(capture, self.align), **options)
         self.to(capture.transients.device)
         for name, axis in zip("xyz", axes, strict=True):
             self.register_buffer(name, axis.to(capture.transients.device), persistent=False)
