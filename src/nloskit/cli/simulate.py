@@ -1,5 +1,8 @@
 """`nlos simulate`."""
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -25,6 +28,17 @@ _LIKE = typer.Option(
 _SCALES = ("wall_size", "bin_ps", "bin_length")  # With --like, these say what its file does not.
 
 
+@contextmanager
+def _without_collector() -> Iterator[None]:
+    """Spare the third of a run that Python spends searching torch's and trimesh's objects."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()  # Or it searches them all again at exit.
+        gc.enable()
+
+
 @with_options("Counting (no noise without --photons)", groups.COUNTING_OPTIONS)
 @with_options("Timing", groups.TIMING_OPTIONS)
 @with_options("Light", groups.LIGHT_OPTIONS)
@@ -42,11 +56,12 @@ def simulate(
         check_output(path, "capture")
     refuse_overwriting(output, [scene, *options.values(), *(input_files(like) if like else ())])
 
-    from nloskit.simulate.pipeline import simulate as run
+    with _without_collector():
+        from nloskit.simulate.pipeline import simulate as run
 
-    rig = load_capture(like, **{name: options.pop(name) for name in _SCALES}) if like else None
-    with about(Path(scene)):
-        capture = run(scene, rig, device=device, **options)
+        rig = load_capture(like, **{name: options.pop(name) for name in _SCALES}) if like else None
+        with about(Path(scene)):
+            capture = run(scene, rig, device=device, **options)
     for line in (*(rig.notes if rig else ()), *capture.notes):
         note(line)
     for path in output:
