@@ -12,6 +12,7 @@ from torch import Tensor
 
 from nloskit.core.errors import InputError
 from nloskit.core.layout import Layout, wall_points
+from nloskit.core.plausible import check_bin_length, check_wall_size
 from nloskit.core.reconstruction import Reconstruction
 from nloskit.core.tensors import as_real
 from nloskit.core.units import SPEED_OF_LIGHT, path_from_ps
@@ -131,12 +132,13 @@ class Capture:
             )
         if (bin_ps is None) == (bin_length is None):
             raise InputError("Give the bin width once: either bin_ps or bin_length.")
-        if bin_ps is not None:
-            bin_length = path_from_ps(bin_ps, fields.get("speed", SPEED_OF_LIGHT))
+        speed = fields.get("speed", SPEED_OF_LIGHT)
+        fields["bin_length"] = bin_length if bin_ps is None else path_from_ps(bin_ps, speed)
         points = grid_points((counts.shape[0], counts.shape[1]), wall_size, center)
-        return cls(
-            transients=counts, laser=points, sensor=points, **fields | {"bin_length": bin_length}
-        )
+        capture = cls(transients=counts, laser=points, sensor=points, **fields)
+        check_bin_length(capture.bin_length, speed)
+        check_wall_size(max(capture.wall_size), capture.end, "Give wall_size in metres.")
+        return capture
 
     @property
     def scan_shape(self) -> tuple[int, ...]:
@@ -209,7 +211,8 @@ class Capture:
         return self.replace(transients=self.transients.to(*args, **kwargs))
 
     def __repr__(self) -> str:
-        return f"Capture({self.layout.describe()}; {self.n_bins} bins of {self.bin_length * 1e3:.3g} mm)"
+        bins = f"{self.n_bins} bins of {self.bin_length * 1e3:.3g} mm"
+        return f"Capture({self.layout.describe()}; {bins})"
 
 
 def grid_points(

@@ -37,7 +37,7 @@ def empty(shape: Sequence[int], like: Tensor, dtype: torch.dtype | None = None) 
 
 
 def skewed(shape: Sequence[int], like: Tensor, dtype: torch.dtype | None = None) -> Tensor:
-    """Like `empty`, with a gap after each entry of axis 0, so that they use different cache sets."""
+    """Like `empty`, with a gap after each entry of axis 0, so that they share no cache set."""
     inner = math.prod(shape[1:])
     gap = 8 if like.device.type == "cpu" else 0
     return empty((shape[0], inner + gap), like, dtype)[:, :inner].view(*shape)

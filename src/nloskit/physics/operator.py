@@ -38,7 +38,8 @@ class _Apply(torch.autograd.Function):
         ctx.operator, ctx.adjoint = operator, adjoint
         with torch.autocast(values.device.type, enabled=False):
             values = values.resolve_conj()
-            return operator._adjoint(values) if adjoint else operator._forward(values)
+            result = operator._adjoint(values) if adjoint else operator._forward(values)
+        return result.detach()  # Autograd would not let callers change a view in place.
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None, None]:

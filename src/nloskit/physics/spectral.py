@@ -104,7 +104,7 @@ def mirror(half: Tensor, dim: int, sign: int = 1) -> Tensor:
 
 
 def quadrant_spectrum(quadrants: Tensor, signs: tuple[int, int] = (1, 1)) -> Tensor:
-    """Return the ``(..., ky, kx)`` quadrant of the spectrum of a symmetric ``(..., x, y)`` kernel."""
+    """Transform a quadrant ``(..., x, y)`` of a symmetric kernel to one ``(..., ky, kx)``."""
     n_x, n_y = quadrants.shape[-2:]
     rows = torch.fft.fft(mirror(quadrants, -1, signs[1]))[..., :n_y].movedim(-2, 0)
     return leading_fft(mirror(rows, 0, signs[0]), 2 * n_x - 2)[..., :n_x]

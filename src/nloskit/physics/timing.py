@@ -31,7 +31,7 @@ class Retime(LinearOperator):
         )
         # Keep the phase of the old bins, so that a delay of whole bins blurs nothing.
         phase = float((start - delay[0]) / bin_length + 1e-6) % 1 - 1e-6
-        first_bin = max(0.0, max(0, math.floor(float(first.min()) - phase + 1e-6)) + phase)
+        first_bin = max(0, math.floor(float(first.min()) - phase + 1e-6)) + phase * (phase > 1e-6)
         self.start = first_bin * bin_length
         self.n_bins = math.ceil(float(last.max()) - first_bin - 1e-6)
         self.keep("delay", delay.clone())

@@ -1,5 +1,5 @@
 """Capture to Capture: align, gate, subtract the background, rebin and crop.
 
-`nloskit.prepare.preparation.choose` makes the choices. This file imports nothing, so that the
+`nloskit.prepare.choice.choose` makes the choices. This file imports nothing, so that the
 command line can list the options without torch.
 """

@@ -47,7 +47,7 @@ def align(capture: Capture) -> Capture:
 
 
 def aligned_geometry(capture: Capture, retime: Retime | None) -> Capture:
-    """Return what `align` would, given its `alignment`, but with blank counts that take no memory."""
+    """Return what `align` would, given its `alignment`, with blank counts of no size."""
     start, n_bins = (retime.start, retime.n_bins) if retime else (capture.start, capture.n_bins)
     blank = capture.transients.new_zeros(()).expand(*capture.scan_shape, n_bins)
     return capture.replace(transients=blank, start=start, delay=None)

@@ -34,8 +34,12 @@ class Counts:
 
     def select(self, rows: Tensor) -> "Counts":
         """Return some of the histograms."""
-        parts = {"background": self.background[rows], "recorded": self.recorded[rows]}
-        return dataclasses.replace(self, capture=self.capture.select(rows.cpu()), **parts)
+        return dataclasses.replace(
+            self,
+            capture=self.capture.select(rows.cpu()),
+            background=self.background[rows],
+            recorded=self.recorded[rows],
+        )
 
     def split(self, share: float = 0.125) -> tuple["Counts", "Counts"]:
         """Return the histograms to fit and a `share` to withhold; the same every time."""

@@ -73,7 +73,7 @@ def undo_pile_up(capture: Capture, pulses: float) -> Capture:
     if (counts >= waiting).any():
         raise InputError(
             f"--pile-up must be the number of laser pulses per scan point, which is more than "
-            f"the {float(counts.sum(-1).max()):.0f} photons of the fullest histogram; got {pulses:g}."
+            f"the fullest histogram's {float(counts.sum(-1).max()):.0f} photons; got {pulses:g}."
         )
     rates = -pulses * torch.log1p(-counts / waiting)
     return capture.replace(transients=rates.to(capture.transients))

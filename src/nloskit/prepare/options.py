@@ -22,4 +22,5 @@ PREPARE_OPTIONS: tuple[Option, ...] = (
     Option("background", float, "Counts per bin to subtract.", minimum=0, metavar="COUNTS"),
     Option("window", float, "Paths to keep, in metres.", counts=(2,), minimum=0, metavar="FROM,TO"),
     Option("rebin", int, "Bins to add together.", minimum=1, metavar="N"),
+    Option("smooth", float, "Deviation of the blur in time, in metres.", minimum=0, metavar="M"),
 )

@@ -11,7 +11,6 @@ from torch import Tensor
 
 from nloskit.core.capture import Capture
 
-_AT_THE_WALL = 0.15  # Metres of path: a strongest return this early is the wall's own.
 _CELL = 0.02  # Metres of path that a detector typically resolves.
 _FAINTEST = 0.005  # Share of the peak, after undoing r^2, below which light is not signal.
 
@@ -57,25 +56,27 @@ class Profile:
             lowest = np.quantile(level[np.isfinite(level)], 0.02)
             plateau = level <= lowest + 0.1 * abs(lowest) + 4 * error / on.clip(0.5)
             if plateau.sum() >= max(8, 0.05 * np.isfinite(level).sum()):
-                floor, quiet = max(float(level[plateau].mean()), 0.0), plateau
+                floor, quiet = float(level[plateau].mean()), plateau
         deviation = float(np.median(error[quiet])) if quiet.any() else 0.0
         noise = deviation * math.sqrt(width * len(sample) * min(1, capture.bin_length / _CELL))
         above = inner / len(sample) - floor * on if floor else mean
         return cls(capture.paths.numpy(), mean, error, above, floor, noise, quiet)
 
-    def gate(self, spot_offset: float) -> int:
-        """Return the first bin after the wall's own return and its tail; 0 if there is none."""
+    def gate(self, zone: float) -> int:
+        """Return the first bin after the wall's own return and its tail; 0 if there is none.
+
+        A return that peaks before the path `zone` is taken to be the wall's.
+        """
         peak, opens = int(self.mean.argmax()), int((self.mean != 0).argmax())
-        if self.paths[peak] > _AT_THE_WALL + spot_offset:
-            # Background that starts late was gated already, and may start on the tail.
+        if self.paths[peak] > zone:
             head = self.mean[opens : opens + max(8, len(self.mean) // 20)]
-            if (
-                opens == 0
-                or not 2 * self.floor > 0.02 * head.max()
-                or head.max() > self.mean[peak] / 4
-            ):
-                return 0
+            # Background that starts late was gated already, and may start on the tail.
+            gated = (
+                opens > 0 and 0.01 * head.max() < self.floor and head.max() < self.mean[peak] / 4
+            )
             peak = opens + int(head.argmax())
+            if self.paths[peak] > zone and not gated:
+                return 0
         tail = self.mean[peak:]
         lowest = np.minimum.accumulate(tail)
         rise = np.where(tail - lowest > 6 * self.error[peak:], tail - lowest, 0)
@@ -96,7 +97,7 @@ class Profile:
         return np.where(np.arange(len(self.mean)) < gate, 0, self.above)
 
     def falloff(self, first: int, end: int) -> float:
-        """Return the steepest falloff that can be undone in those bins, from diffuse to retroreflective.
+        """Return the steepest falloff, from 4 down to 2, that can be undone in those bins.
 
         Undoing too much shows: far objects and the noise behind them outshine the nearest.
         """

@@ -34,6 +34,6 @@ class Spectrum:
         return max(float(self.signal.mean()), 0.0) / max(self.noise, 1e-30)
 
     def shortest_period(self, share_of_noise: float) -> float:
-        """Return the period, in metres of path, at which the signal sinks to that share of the noise."""
+        """Return the period, in metres, at which the signal sinks to that share of the noise."""
         faint = (self.signal[1:] <= share_of_noise * self.noise).nonzero()
         return 1 / float(self.frequencies[int(faint[0]) + 1 if len(faint) else -1])

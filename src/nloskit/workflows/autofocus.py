@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Callable
 from functools import cache
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,18 +15,29 @@ from nloskit.methods.direct.phasor import Phasor, shortest_wavelength, virtual_p
 from nloskit.methods.direct.regrid import Regrid
 from nloskit.physics.banded import Banded, convolution, scaling
 from nloskit.physics.stolt import Stolt
+from nloskit.prepare.align import wall_delay
+from nloskit.prepare.choice import choose
 
 _TRIALS = 17
 _CYCLES = 3.0
 _SLAB = 24  # Depth planes that are focused when there is no FFT path.
 
 
-def find_time_offset(cleaned: Capture, period: float) -> float:
-    """Return the path in metres to subtract from the times of `cleaned` for the sharpest edges.
+def find_time_offset(capture: Capture, **settings: Any) -> float:
+    """Return the path in metres to subtract from all times; `settings` are the preparation's.
 
-    `period` is that of the finest detail in the histograms, in metres. Edges are used because
-    a broad surface is equally in focus at any depth, or acts as a lens.
+    If the wall's own return was recorded, that is time zero. If not, the scene must be sharp.
     """
+    preparation, calibrated = choose(capture, **settings)
+    wall = wall_delay(calibrated, only_if_plain=False)
+    if wall is not None and float(wall.median()) < preparation.gate:
+        return (settings.get("time_offset") or 0.0) + float(wall.median())
+    offset = _sharpest(preparation.clean(calibrated), preparation.period)
+    return (settings.get("time_offset") or 0.0) + offset
+
+
+def _sharpest(cleaned: Capture, period: float) -> float:
+    """Judge by edges: a broad surface is equally in focus at any depth, or acts as a lens."""
     # Steep rays are few, so the wavelength can be a little shorter than the scan strictly allows.
     wavelength = max(0.6 * shortest_wavelength(cleaned), period, 4 * cleaned.bin_length)
     migrate = _migrated if cleaned.is_confocal and cleaned.layout.grid else _focused
@@ -44,7 +56,7 @@ def find_time_offset(cleaned: Capture, period: float) -> float:
         if best in (offsets[0], offsets[-1]):
             raise InputError(
                 f"--autofocus finds no focus between offsets of {offsets[0]:.2f} and "
-                f"{offsets[-1]:.2f} m. It needs a scene with sharp edges; give --time-offset instead."
+                f"{offsets[-1]:.2f} m. It needs sharp edges in the scene; give --time-offset."
             )
         while step > cleaned.bin_length / 4:
             step /= 2
@@ -53,7 +65,7 @@ def find_time_offset(cleaned: Capture, period: float) -> float:
 
 
 def _migrated(cleaned: Capture, wavelength: float) -> Callable[[float], Tensor]:
-    """Use f-k migration, where an offset changes phases only and so cannot change the resolution."""
+    """Use f-k migration, where an offset changes only phases and so not the resolution."""
     regrid = Regrid(cleaned)
     pulse = virtual_pulse(wavelength / cleaned.bin_length, _CYCLES, cleaned.n_bins).real
     bandpass = Banded(convolution(pulse, cleaned.n_bins) @ scaling(regrid.cone.ranges**3))
@@ -78,7 +90,11 @@ def _focused(cleaned: Capture, wavelength: float) -> Callable[[float], Tensor]:
         shifted = cleaned.replace(start=cleaned.start - offset)
         depth = scene.peak[2] - offset / 2
         bounds = (*lateral, depth - 1.5 * wavelength, depth + 1.5 * wavelength)
-        options = {"wavelength": wavelength, "cycles": _CYCLES, "voxels": (48, 48, _SLAB)}
+        options: dict[str, Any] = {
+            "wavelength": wavelength,
+            "cycles": _CYCLES,
+            "voxels": (48, 48, _SLAB),
+        }
         return Phasor(shifted, bounds=bounds, **options)(shifted.transients)
 
     return field_at

@@ -13,9 +13,10 @@ from nloskit.core.tensors import choose_device
 from nloskit.methods.direct.defaults import solve_direct
 from nloskit.methods.direct.plan import Plan
 from nloskit.methods.fitted import Progress
+from nloskit.prepare.choice import choose
 from nloskit.prepare.detector import mark_missing
 from nloskit.prepare.options import PREPARE_OPTIONS
-from nloskit.prepare.preparation import Preparation, choose
+from nloskit.prepare.preparation import Preparation
 
 
 def plan(capture: Capture, method: str = "auto", **options: Any) -> Plan:
@@ -87,7 +88,7 @@ def reconstruct(
 
 
 def preparation_for(capture: Capture, **options: Any) -> Preparation:
-    """Return the choices that `reconstruct` would make, to inspect or to reuse on other captures."""
+    """Return the choices that `reconstruct` would make, to inspect or reuse on other captures."""
     return _choose(capture, **typed.check(PREPARE_OPTIONS, options, "The preparation"))[0]
 
 

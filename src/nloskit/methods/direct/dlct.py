@@ -33,7 +33,9 @@ class Dlct(Plan):
             lateral /= depth
         before = cone.to_squared() @ scaling(cone.ranges ** (falloff + 1))
         after = cone.from_squared()
-        afters = after / depth, after / depth, scaling(1 / cone.ranges) @ after
+        # These scales make the least-norm solution point along the ray that was reflected.
+        sideways = scaling(depth / cone.ranges**2) @ after
+        afters = sideways, sideways, scaling(1 / cone.ranges) @ after
         self.filters = nn.ModuleList(
             ConeFilter(cone, inverse, before=before, after=matrix, kind=kind)
             for kind, inverse, matrix in zip("xyz", wiener(spectra, snr), afters, strict=True)
