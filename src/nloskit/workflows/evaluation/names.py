@@ -1,0 +1,21 @@
+"""Names of scenes and methods, fit for a table."""
+
+from collections.abc import Iterable
+
+
+def printable(text: str) -> str:
+    """Return `text` on one line, with control characters spelled out."""
+    return "".join(sign if sign.isprintable() else ascii(sign)[1:-1] for sign in text)
+
+
+def distinct(names: Iterable[str], reserved: Iterable[str] = ()) -> list[str]:
+    """Return `names` printable, with a number after any that was used before."""
+    taken, result = set(reserved), []
+    for name in map(printable, names):
+        unused, number = name, 1
+        while unused in taken:
+            number += 1
+            unused = f"{name} ({number})"
+        taken.add(unused)
+        result.append(unused)
+    return result
