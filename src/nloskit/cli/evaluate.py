@@ -66,8 +66,10 @@ def evaluate(
     scales = {name: given.pop(name) for name in _SCALES if like and name in given}
     rig = load_capture(like, **scales) if like else None
     with progress_bar("evaluating") as report:
-        settings = {"output": output, "like": rig, "resume": resume, "device": device}
-        evaluation = run(method or None, scenes or (), progress=report, **settings, **given)
+        settings: dict[str, Any] = {"output": output, "like": rig, "resume": resume}
+        evaluation = run(
+            method or None, scenes or (), device=device, progress=report, **settings, **given
+        )
     print(evaluation.table(columns))
     if evaluation.reused:
         note(f"reused {evaluation.reused} finished runs; --no-resume repeats them")

@@ -94,7 +94,7 @@ def _image_scores(
     axes, mask = _axes(truth), np.isfinite(floats(truth.depth))
     boxes = [axis[mask.any(1 - k)][[0, -1]] for k, axis in enumerate(axes)]
     crops = [box + np.array([-_CROP_MARGIN, _CROP_MARGIN]) for box in boxes]
-    regions = {"crop": crops, "frame": np.concatenate([crops, spans], 1)}
+    regions = {"crop": np.array(crops), "frame": np.concatenate([crops, spans], 1)}
     scores = {}
     for name, region in regions.items():
         cells = [_covering(axis, span) for axis, span in zip(axes, region, strict=True)]

@@ -15,6 +15,7 @@ from nloskit import registry
 from nloskit.core.capture import Capture
 from nloskit.core.tensors import choose_device
 from nloskit.io.atomic import replacing
+from nloskit.prepare.options import PREPARE_OPTIONS
 from nloskit.view.sheet import Panel, write_sheet
 from nloskit.workflows.evaluation.attempt import Attempt, attempt
 from nloskit.workflows.evaluation.contestants import Methods, contestants
@@ -97,9 +98,9 @@ def compare(
     attempts = {}
     for index, entrant in enumerate(entrants):
         report(index, 0)
-        done = attempt(
-            entrant, capture, where, preparation=preparation, progress=partial(report, index)
-        )
+        prepares_itself = any(option.name in entrant.options for option in PREPARE_OPTIONS)
+        settings = options if prepares_itself else {"preparation": preparation}
+        done = attempt(entrant, capture, where, progress=partial(report, index), **settings)
         attempts[entrant.name] = dataclasses.replace(done, capture=None)
     return Comparison(attempts, (*capture.notes, *preparation.steps))
 

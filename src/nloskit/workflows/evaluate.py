@@ -13,16 +13,15 @@ import torch
 from nloskit import registry
 from nloskit.core import __version__
 from nloskit.core.capture import Capture
-from nloskit.core.errors import InputError
 from nloskit.core.options import check, take
 from nloskit.core.tensors import choose_device
-from nloskit.simulate.detector import check_counting
 from nloskit.view.sheet import Panel
 from nloskit.workflows.evaluation import options as groups
 from nloskit.workflows.evaluation.cases import Case, Named, cases
-from nloskit.workflows.evaluation.contestants import Contestant, Methods, contestants
+from nloskit.workflows.evaluation.contestants import Methods, contestants
 from nloskit.workflows.evaluation.report import Evaluation
 from nloskit.workflows.evaluation.store import Store
+from nloskit.workflows.evaluation.sweep import Sweep
 from nloskit.workflows.evaluation.tables import Row
 from nloskit.workflows.evaluation.trial import Outcome, Trial, forget, kept_points, run
 
@@ -70,21 +69,17 @@ def evaluate(
         if not isinstance(options.get(name), str | None):
             options[name] = ",".join(options[name]) or None
     given = check(groups.ALL_OPTIONS, options, "evaluate")
-    sweep: dict[str, Any] = {
-        "strides": groups.STRIDES,
-        "photons": groups.PHOTONS,
-        "fill": "nearest",
-    }
-    sweep |= {"seed": groups.SEED} | take(groups.SWEEP_OPTIONS, rest := dict(given))
-    noise = {"ambient": groups.AMBIENT, "seed": sweep["seed"]} | take(groups.NOISE_OPTIONS, rest)
-    for level in sweep["photons"]:
-        check_counting(noise | {"photons": level or None})
+    rest = dict(given)
+    sweep = Sweep(
+        **take(groups.SWEEP_OPTIONS, rest),
+        noise={"ambient": groups.AMBIENT} | take(groups.NOISE_OPTIONS, rest),
+        device=str(choose_device(device)),
+    )
     store = None if output is None else Store(Path(output))
     direct = [name for name, method in registry.METHODS.items() if method.direct]
     entrants = contestants(direct if methods is None else methods)
-    found = cases(scenes, like, sweep["seed"], rest)
-    common = {"noise": tuple(sorted(noise.items())), "device": str(choose_device(device))}
-    plans = [_plan(case, entrants, sweep, "strides" in given, common) for case in found]
+    found = cases(scenes, like, sweep.seed, rest)
+    plans = [sweep.trials(case, entrants) for case in found]
 
     n_trials = sum(1 + sum(map(len, lines)) for lines in plans)
     position, reused = itertools.count(), 0
@@ -114,45 +109,10 @@ def evaluate(
                     panels.append(_panels(rows[-len(line) :], outcomes, baseline))
     finally:
         forget()
-    settings = {"nloskit": __version__, "device": common["device"]} | _described(given, found, like)
-    evaluation = Evaluation(rows, settings | sweep | noise, panels, reused)
+    evaluation = Evaluation(rows, _settings(given, found, like, sweep), panels, reused)
     if store:
         evaluation.write(store.folder)
     return evaluation
-
-
-def _plan(
-    case: Case,
-    entrants: list[Contestant],
-    sweep: dict[str, Any],
-    strides_given: bool,
-    common: dict[str, Any],
-) -> list[list[Trial]]:
-    """Return the trials of a scene, in one list for each density and photon level."""
-    longest, lines = max(case.scan_shape), []
-    for stride in dict.fromkeys(sweep["strides"]):
-        kept = zip(kept_points(case.scan_shape, stride), case.scan_shape, strict=True)
-        if any(n < min(2, whole) for n, whole in kept):
-            if not strides_given:
-                continue
-            raise InputError(
-                f"{case.name}: A stride of {stride} leaves too little of a scan that has "
-                f"{longest} points along its longest axis. Lower --strides."
-            )
-        fills = {"nearest": [True], "none": [False], "both": [True, False]}[sweep["fill"]]
-        for photons in [0.0] if case.is_noisy else dict.fromkeys(sweep["photons"]):
-            lines.append(
-                [
-                    Trial(case, entrant, stride, photons, filled, **common)
-                    for entrant in entrants
-                    for filled in (fills if stride > 1 and _is_direct(entrant) else [False])
-                ]
-            )
-    return lines
-
-
-def _is_direct(entrant: Contestant) -> bool:
-    return entrant.entry is not None and entrant.entry.direct
 
 
 def _report(progress: Report | None, trial: Trial, index: int, total: int, share: float) -> None:
@@ -189,10 +149,14 @@ def _panels(rows: list[Row], outcomes: list[Outcome], baseline: Outcome) -> list
     return panels
 
 
-def _described(given: dict[str, Any], found: list[Case], like: Capture | None) -> dict[str, Any]:
-    """Return what the report says of the scenes and the rig."""
-    simulated = {} if "response" in given else {"jitter_ps": groups.JITTER_PS}
-    rig = groups.RIG if like is None else {"like": like}
-    unused = {"bin_ps"} if "bin_length" in given else set()
-    settings = {"scenes": [case.name for case in found]} | rig | simulated | given
-    return {name: value for name, value in settings.items() if name not in unused}
+def _settings(
+    given: dict[str, Any], found: list[Case], like: Capture | None, sweep: Sweep
+) -> dict[str, Any]:
+    """Return what the report says of the scenes, the rig and the noise."""
+    settings: dict[str, Any] = {"nloskit": __version__, "device": sweep.device, "seed": sweep.seed}
+    settings["scenes"] = [case.name for case in found]
+    if any(case.is_simulated for case in found):
+        settings |= groups.with_defaults(given, like is None)
+    if like is not None:
+        settings["like"] = like
+    return settings | ({} if all(case.is_noisy for case in found) else sweep.noise) | given

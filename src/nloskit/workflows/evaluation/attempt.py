@@ -2,8 +2,10 @@
 
 import math
 import sys
+import traceback
 from dataclasses import dataclass, field
 from inspect import signature
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -13,7 +15,7 @@ from nloskit.core.errors import InputError
 from nloskit.core.reconstruction import Reconstruction
 from nloskit.metrics.cost import measure
 from nloskit.prepare.fill import fill
-from nloskit.workflows.evaluation.contestants import Contestant
+from nloskit.workflows.evaluation.contestants import Contestant, Function
 from nloskit.workflows.evaluation.names import printable
 from nloskit.workflows.reconstruct import reconstruct
 
@@ -46,23 +48,22 @@ def attempt(
     `settings` are for `reconstruct`.
     """
 
-    def solve() -> tuple[Reconstruction, Capture]:
+    def solve(function: Function | None) -> tuple[Reconstruction, Capture]:
         given = fill(capture, full, "nearest") if filled and full is not None else capture
-        if not contestant.is_own:
+        if function is None:
             method, options = str(contestant.target), settings | contestant.options
             return reconstruct(given, method, device=device, **options), given
-        made = _call(contestant, given, capture if full is None else full)
+        made = _call(function, given, capture if full is None else full)
         if isinstance(made, Capture):
             return reconstruct(made, device=device), made
         return made, given
 
     try:
-        if entry := contestant.entry:
-            entry.load()
+        function = contestant.load()
         for _ in range(2):
             n_modules = len(sys.modules)
             with measure(device) as cost:
-                result, solved = solve()
+                result, solved = solve(function)
             # A run that imported something paid for what later runs get free: time it again.
             if len(sys.modules) == n_modules or cost.seconds > _WORTH_REPEATING:
                 break
@@ -73,8 +74,11 @@ def attempt(
 
 def explain(error: BaseException) -> str:
     """Return one line on why a method gave no result."""
-    kind = "" if isinstance(error, InputError) else f"{type(error).__name__}: "
-    return printable(" ".join(f"{kind}{error}".split()))
+    text = str(error)
+    if not isinstance(error, InputError):
+        where = traceback.extract_tb(error.__traceback__)[-1]
+        text = f"{type(error).__name__}: {text} ({Path(where.filename).name}, line {where.lineno})"
+    return printable(" ".join(text.split())) or "It gave no reason."
 
 
 def blank(capture: Capture) -> Capture:
@@ -83,8 +87,7 @@ def blank(capture: Capture) -> Capture:
     return capture.replace(transients=dark, truth=None, notes=())
 
 
-def _call(contestant: Contestant, capture: Capture, full: Capture) -> Reconstruction | Capture:
-    function = contestant.function()
+def _call(function: Function, capture: Capture, full: Capture) -> Reconstruction | Capture:
     extra = {"like": blank(full)} if "like" in signature(function).parameters else {}
     # The function gets its own counts to spoil, and no sight of the answer.
     made = function(

@@ -1,7 +1,6 @@
 """The scenes of an evaluation, each as a recipe for a capture with its truth."""
 
 import dataclasses
-import operator
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import partial
@@ -17,12 +16,12 @@ from nloskit.simulate.options import RIG_OPTIONS, SCENE_OPTIONS, SHAPES
 from nloskit.simulate.pipeline import simulate
 from nloskit.simulate.rigs import make_rig
 from nloskit.simulate.scene import Scene
-from nloskit.simulate.staging import make_scene
+from nloskit.simulate.staging import make_scene, settle
 from nloskit.simulate.training import SceneSource
 from nloskit.workflows.evaluation import options as groups
 from nloskit.workflows.evaluation.attempt import blank
 from nloskit.workflows.evaluation.fingerprint import fingerprint
-from nloskit.workflows.evaluation.names import distinct
+from nloskit.workflows.evaluation.names import distinct, naming
 from nloskit.workflows.load import load_capture
 
 Named = str | Path | Scene | Capture
@@ -36,22 +35,24 @@ class Case:
     name: str = field(compare=False)
     make: Callable[[], Capture] = field(compare=False)
     scan_shape: tuple[int, ...] = field(compare=False)
+    is_simulated: bool = field(default=True, compare=False)
     is_noisy: bool = field(default=False, compare=False)  #: Its photons are already counted.
 
 
 def cases(
     scenes: Named | Iterable[Named], like: Capture | None, seed: int, given: dict[str, Any]
 ) -> list[Case]:
-    """Return the named scenes and then the random ones, using up their options in `given`."""
+    """Return the named scenes and then the random ones, with the options `given` for them."""
     named = [scenes] if isinstance(scenes, Named) else list(scenes)
+    source = take(groups.SOURCE_OPTIONS, given)
+    if all(map(_is_capture, named)):
+        if placement := take(SCENE_OPTIONS, given):
+            raise InputError(f"{_flag(placement)} places a named shape or mesh. Name one.")
+        if named and not source and (given or like is not None):
+            raise InputError(f"{_flag(given or ['like'])} cannot change a capture. Leave it out.")
+    given = groups.with_defaults(given, like is None)
     rig = _rig(like, take(RIG_OPTIONS, given))
-    placement, source = take(SCENE_OPTIONS, given), take(groups.SOURCE_OPTIONS, given)
-    light = take(groups.RENDER_OPTIONS, given)
-    if "response" not in light:
-        light.setdefault("jitter_ps", groups.JITTER_PS)
-    if placement and all(map(_is_capture, named)):
-        flag = next(iter(placement)).replace("_", "-")
-        raise InputError(f"--{flag} places a named shape or mesh, and there is none. Name one.")
+    placement, light = take(SCENE_OPTIONS, given), take(groups.RENDER_OPTIONS, given)
     setting = fingerprint(rig, light, placement)
     found = [
         _recorded(scene) if _is_capture(scene) else _staged(scene, rig, placement, light, setting)
@@ -66,7 +67,7 @@ def cases(
             Case(
                 fingerprint(setting, index),
                 f"{index} {stream.scene(index).name}",
-                partial(operator.getitem, stream, index),
+                partial(stream.__getitem__, index),
                 rig.scan_shape,
             )
             for index in range(count)
@@ -77,14 +78,16 @@ def cases(
 
 def _rig(like: Capture | None, layout: dict[str, Any]) -> Capture:
     if like is None:
-        defaults = {"bins": groups.RIG["bins"]} if "bin_length" in layout else groups.RIG
-        return make_rig(**defaults | layout)
+        return make_rig(**layout)
     if not isinstance(like, Capture):
         raise TypeError(f"like must be a Capture, as from nloskit.load; got {type(like).__name__}.")
     if layout:
-        flag = next(iter(layout)).replace("_", "-")
-        raise InputError(f"--like already fixes what --{flag} sets. Give only one of them.")
+        raise InputError(f"--like already fixes what {_flag(layout)} sets. Give only one of them.")
     return blank(like)
+
+
+def _flag(names: Iterable[str]) -> str:
+    return "--" + next(iter(names)).replace("_", "-")
 
 
 def _is_capture(scene: Named) -> bool:
@@ -106,6 +109,8 @@ def _staged(
     source: Any, rig: Capture, placement: dict[str, Any], light: dict[str, Any], setting: str
 ) -> Case:
     scene = make_scene(source, rig, **placement)
+    with naming(scene.name):  # Refuse a misplaced scene now, not hours later at its turn.
+        settle(scene, rig, [], may_move=False)
     make = partial(simulate, scene, rig, **light)
     return Case(fingerprint(scene, setting), scene.name, make, rig.scan_shape)
 
@@ -121,4 +126,4 @@ def _recorded(source: Any) -> Case:
             "capture, or make one with nlos simulate."
         )
     is_noisy = are_counts(capture.histograms)
-    return Case(fingerprint(capture), name, make, capture.scan_shape, is_noisy)
+    return Case(fingerprint(capture), name, make, capture.scan_shape, False, is_noisy)

@@ -2,7 +2,6 @@
 
 import dataclasses
 import importlib
-import inspect
 import pkgutil
 import runpy
 import sys
@@ -43,8 +42,12 @@ class Contestant:
     def entry(self) -> registry.Method | None:
         return None if self.is_own else registry.METHODS.get(str(self.target))
 
-    def function(self) -> Function:
-        """Return the user's function."""
+    def load(self) -> Function | None:
+        """Import its code, and return it if it is the user's function."""
+        if self.entry:
+            self.entry.load()
+        if not self.is_own:
+            return None
         return _import(self.target, self.key) if isinstance(self.target, str) else self.target
 
 
@@ -71,16 +74,14 @@ def _expand(method: str | Function) -> list[str | Function]:
 
 def _one(method: str | Function) -> Contestant:
     if callable(method):
-        name = getattr(method, "__name__", type(method).__name__)
-        return Contestant(name, method, key=_function_key(method))
+        # No key: it may read globals or weights that change between calls.
+        return Contestant(getattr(method, "__name__", type(method).__name__), method)
     if not isinstance(method, str):
         raise TypeError(f"A method is a name or a function; got {type(method).__name__}.")
     if ":" in method:
         home, _, name = method.rpartition(":")
-        content = fingerprint(Path(home))
-        function = _import(method, content)
-        source = _source(function)
-        key = fingerprint(method, content, source) if source or home.endswith(".py") else None
+        key = fingerprint(Path(home), name) if home.endswith(".py") else _module_key(method)
+        _import(method, key)
         return Contestant(name, method, key=key)
     name, *words = method.split() or [""]
     own = registry.all_options() if name == "auto" else registry.find(name).options
@@ -90,21 +91,12 @@ def _one(method: str | Function) -> Contestant:
     return Contestant(" ".join([name, *words]), name, options, fingerprint(name, options))
 
 
-def _source(function: Function) -> Path | None:
-    module = sys.modules.get(getattr(function, "__module__", ""))
-    path = Path(getattr(module, "__file__", None) or "")
-    return path if path.is_file() else None
-
-
-def _function_key(function: Function) -> str | None:
-    """Return a digest of a plain function. Anything else may hold state that no digest sees."""
-    if not inspect.isfunction(function) or "<" in function.__qualname__ or function.__closure__:
-        return None
-    source = _source(function)
-    # The file may have been edited since it was imported, so the loaded code counts too.
-    code = function.__code__
-    constants = [value for value in code.co_consts if not inspect.iscode(value)]
-    return source and fingerprint(source, function.__qualname__, code.co_code, constants)
+@cache
+def _module_key(target: str) -> str:
+    """Return a digest of a module as first imported, which is the code that will run."""
+    homes = target.partition(":")[0], getattr(_import(target, None), "__module__", "")
+    files = [getattr(sys.modules.get(home), "__file__", None) for home in homes]
+    return fingerprint(target, [Path(file) for file in files if file])
 
 
 @cache

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from nloskit.core.errors import InputError
 from nloskit.core.options import Option
@@ -12,9 +13,7 @@ RANDOM_SCENES = 3
 STRIDES = (1, 4, 8)
 PHOTONS = (10_000.0,)
 SEED = 1000  # Not 0, which is what a scene source that feeds training starts from.
-#: What differs from the simulator's own defaults.
-RIG = {"bins": 256, "bin_ps": 64.0}
-JITTER_PS, AMBIENT = 70.0, 0.05
+AMBIENT = 0.05
 
 REPORTS = ("scores.csv", "report.md", "pictures.png")
 #: Every score, and its decimals in Markdown.
@@ -86,6 +85,14 @@ ALL_OPTIONS = (
     + RENDER_OPTIONS
     + NOISE_OPTIONS
 )
+
+
+def with_defaults(given: dict[str, Any], own_rig: bool) -> dict[str, Any]:
+    """Return the simulator's options `given`, with the defaults that differ from its own."""
+    defaults: dict[str, Any] = {} if "response" in given else {"jitter_ps": 70.0}
+    if own_rig:
+        defaults |= {"bins": 256} if "bin_length" in given else {"bins": 256, "bin_ps": 64.0}
+    return defaults | given
 
 
 def check_scores(names: Sequence[str]) -> Sequence[str]:

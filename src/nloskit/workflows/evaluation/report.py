@@ -10,6 +10,7 @@ from statistics import fmean
 from nloskit.io.atomic import replacing
 from nloskit.view.sheet import Panel, write_sheet
 from nloskit.workflows.evaluation import tables
+from nloskit.workflows.evaluation.names import printable
 from nloskit.workflows.evaluation.options import REPORTS, SCORES, check_scores
 from nloskit.workflows.evaluation.tables import Row
 
@@ -85,13 +86,19 @@ class Evaluation:
             self.table(_USM),
             *(["## Failures", listed(failures)] if failures else []),
             "## Settings",
-            listed([f"{name} = {value!r}" for name, value in self.settings.items()]),
+            listed([f"{name} = {_spelled(value)}" for name, value in self.settings.items()]),
             f"![Front views]({picture})",
         ]
         return "\n\n".join(parts) + "\n"
 
     def __repr__(self) -> str:
         return "\n".join([self.table(), *self.failures()])
+
+
+def _spelled(value: object) -> str:
+    if isinstance(value, list | tuple):
+        return ", ".join(map(_spelled, value))
+    return f"{value:.10g}" if isinstance(value, float) else printable(str(value))
 
 
 def _mean(values: list[float]) -> float:

@@ -17,6 +17,7 @@ from nloskit.workflows.evaluation.attempt import attempt, explain
 from nloskit.workflows.evaluation.cases import Case
 from nloskit.workflows.evaluation.contestants import Contestant
 from nloskit.workflows.evaluation.fingerprint import fingerprint, package_fingerprint
+from nloskit.workflows.evaluation.names import naming
 
 
 @dataclass(frozen=True)
@@ -88,10 +89,8 @@ def _kept(scan_shape: tuple[int, ...], stride: int) -> tuple[slice, ...]:
 
 @lru_cache(1)
 def _full_scan(case: Case) -> tuple[Capture, Reconstruction]:
-    try:
+    with naming(case.name):
         capture = case.make()
-    except InputError as error:
-        raise InputError(f"{case.name}: {error}") from error
     if capture.truth is None:
         raise InputError(f"{case.name}: The file changed, and holds no truth now. Run again.")
     return capture.replace(truth=None, notes=()), capture.truth
@@ -103,11 +102,7 @@ def _thinned(
 ) -> Capture:
     scan = _full_scan(case)[0].select(_kept(case.scan_shape, stride))
     scan = scan.replace(transients=scan.transients.contiguous())
-    if case.is_noisy:
-        return scan
-    options = dict(noise)
-    options["seed"] = int(fingerprint(options.get("seed"), case.key, stride)[:12], 16)
-    return count_photons(scan, photons=photons or None, **options)
+    return scan if case.is_noisy else count_photons(scan, photons=photons or None, **dict(noise))
 
 
 def _frame(full: Capture, truth: Reconstruction) -> list[float]:
