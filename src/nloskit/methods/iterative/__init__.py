@@ -1,0 +1,1 @@
+"""Methods that fit a volume to the counts, under priors."""

@@ -1,0 +1,92 @@
+"""A volume being fitted, with all that is needed to render it again."""
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from nloskit.core.capture import Capture
+from nloskit.core.surface import surface_of
+from nloskit.methods.fitted import Fitted
+from nloskit.methods.iterative.gain import WallGain
+from nloskit.methods.iterative.model import Model, Optics
+from nloskit.physics.banded import Banded, convolution
+from nloskit.physics.response import gaussian_response
+from nloskit.physics.transport import Cells
+from nloskit.prepare.counts import Counts
+
+_SHEET = 5.0  # Planes: the width to which a surface is smoothed before it is read.
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Scene:
+    """Albedo on some voxels, and the light that coarser grids found outside them."""
+
+    cells: Cells
+    albedo: Tensor  #: ``(1, cells)``, or ``(3, cells)`` if directional.
+    optics: Optics
+    gain: WallGain
+    outside: tuple[tuple[Cells, Tensor], ...] = ()
+
+    def replace(self, **changes: Any) -> "Scene":
+        return dataclasses.replace(self, **changes)
+
+    def model(self, capture: Capture) -> Model:
+        return Model(capture, self.cells, self.optics, directional=len(self.albedo) > 1)
+
+    def stray(self, capture: Capture) -> Tensor:
+        """Return the light ``(n, t)`` from outside the voxels, before the gain."""
+        parts = (Model(capture, cells, self.optics)(albedo) for cells, albedo in self.outside)
+        return sum(parts, torch.zeros_like(capture.histograms)).clamp_(min=0)
+
+    def predict(self, capture: Capture) -> Tensor:
+        """Return the photons ``(n, t)`` that the scene sends to an aligned capture's bins."""
+        like = capture.transients
+        capture = capture.replace(transients=self.albedo.new_zeros(()).expand(like.shape))
+        light = self.model(capture)(self.albedo).clamp_(min=0) + self.stray(capture)
+        return (light * self.gain.at(capture.layout, light)).to(like.device)
+
+    def fitted(
+        self, counts: Counts, steps: list[str], threshold: float | None, **options: Any
+    ) -> Fitted:
+        """Derive the surface, and report the method's own `steps` and `options` with the rest."""
+        grid = self.cells.grid
+        # A thin surface between two planes would be half as bright as one that lies on a plane.
+        sheet = Banded(convolution(gaussian_response(_SHEET).numpy(), grid.shape[2]))
+        sharp = self.cells.volume(self.albedo)
+        volumes = sheet(sharp)
+        vectors = -volumes.movedim(0, -1) if len(volumes) > 1 else None
+        result = surface_of(volumes[-1], grid.axes(), threshold=threshold, vectors=vectors)
+        bounds = tuple(round(edge, 6) for edge in grid.bounds)
+        options |= {"falloff": self.optics.falloff, "bounds": bounds, "voxels": grid.shape}
+        if threshold is not None:
+            options["threshold"] = threshold
+        steps = [steps[0], *self._describe(counts.capture), *steps[1:]]
+        result = result.replace(volume=sharp[-1], options=options, steps=steps)
+        return Fitted(result, self.predict)
+
+    def _describe(self, capture: Capture) -> list[str]:
+        grid, optics = self.cells.grid, self.optics
+        gain = self.gain.at(capture.layout, self.albedo)
+        blur = "a Gaussian chosen from the data" if capture.response is None else "the response"
+        spot = f", and over the wall by {optics.spot_size:.3g} m" if optics.spot_size else ""
+        return [
+            f"falloff: {optics.falloff:g}, with each leg's cosine to the power {optics.slant}",
+            f"blur: in time by {blur}{spot}",
+            f"gain: varies {float(gain.max() / gain.min()):.2g} to 1 over the wall, from the data",
+            "bounds: " + ",".join(f"{edge:.3g}" for edge in grid.bounds),
+            "voxels: {} x {} x {}".format(*grid.shape)
+            + " of {:.1f} x {:.1f} x {:.1f} mm".format(*(1e3 * pitch for pitch in grid.pitch))
+            + f", of which the {len(self.cells)} near a surface are fitted",
+        ]
+
+
+def plane_scale(cells: Cells, sensitivity: Tensor) -> Tensor:
+    """Return, for each cell, one over the greatest `sensitivity` at its depth.
+
+    Unknowns in these units weigh near and far surfaces alike, in the solver and in the priors.
+    """
+    planes = cells.volume(sensitivity).flatten(0, -2).amax(0)
+    return 1 / planes.clamp(min=max(1e-6 * float(planes.max()), 1e-30))[cells.index[:, 2]]
