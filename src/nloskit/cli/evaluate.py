@@ -17,7 +17,7 @@ from nloskit.workflows.load import load_capture
 _SCENES = typer.Argument(
     help="Meshes, pictures, captures that hold a truth, text:WORDS, or built-in shapes: "
     f"{', '.join(simulator.SHAPES)}. Default: random scenes.",
-    metavar="[SCENE]...",
+    metavar="SCENE",
     show_default=False,
 )
 _METHODS = typer.Option(

@@ -51,10 +51,11 @@ def signal_snr(histograms: Any, clean: Any, *, fit: bool = False) -> float:
     With `fit`, one gain and one flat background are fitted first, so that neither counts.
     """
     histograms, clean = pair(histograms, clean)
+    error = histograms - (histograms.mean() if fit else 0)  # The one copy: these are large.
     if fit:
-        histograms = histograms - histograms.mean()
-        histograms = best_gain(histograms, clean) * histograms + clean.mean()
-    error = histograms - clean
+        error *= best_gain(error, clean)
+        error += clean.mean()
+    error -= clean
     return _decibels(np.vdot(clean, clean), np.vdot(error, error))
 
 

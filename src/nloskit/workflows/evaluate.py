@@ -141,7 +141,8 @@ def _row(trial: Trial, outcome: Outcome) -> Row:
 def _panels(rows: list[Row], outcomes: list[Outcome], baseline: Outcome) -> list[Panel]:
     first, truth = rows[0], baseline.picture
     unit = " photons" if first["photons"][0].isdigit() else ""
-    panels = [Panel(first["scene"], f"{first['scan']}, {first['photons']}{unit}", truth)]
+    scan = first["scan"].replace(" ", "")
+    panels = [Panel(first["scene"], f"{scan}, {first['photons']}{unit}", truth)]
     for row, outcome in zip(rows, outcomes, strict=True):
         title = row["method"] + (", filled" if row["input"] == "nearest fill" else "")
         caption = "" if row["error"] else f"F {row['f_score']:.2f}, {row['psnr_crop']:.1f} dB"

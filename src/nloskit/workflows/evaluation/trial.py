@@ -53,7 +53,8 @@ def run(trial: Trial, progress: Progress | None = None) -> Outcome:
     """Simulate, reconstruct and score. Trials of one scene are cheapest in succession."""
     full, truth = _full_scan(trial.case)
     if trial.contestant is None:
-        return Outcome(metrics.score(metrics.black(truth), truth, frame=_frame(full, truth)), truth)
+        scores = metrics.score(metrics.black(truth), truth, frame=_frame(full, truth))
+        return Outcome(scores, truth.replace(normals=None, albedo=None))
     scan = _thinned(trial.case, trial.stride, trial.photons, trial.noise)
     device = torch.device(trial.device)
     done = attempt(
