@@ -1,6 +1,6 @@
 """Optimisers and priors for any linear operator: anything callable that has an `adjoint`."""
 
-from nloskit.solvers.iteration import Operator, Solution
+from nloskit.solvers.iteration import Operator, Solution, Stacked
 from nloskit.solvers.least_squares import conjugate_gradients, fista
 from nloskit.solvers.mlem import mlem
 from nloskit.solvers.primal_dual import primal_dual
@@ -11,6 +11,7 @@ __all__ = [
     "Operator",
     "Priors",
     "Solution",
+    "Stacked",
     "TotalVariation",
     "conjugate_gradients",
     "fista",

@@ -1,7 +1,7 @@
 """What the solvers share: the operator they take, the loop that stops them, and their answer."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -72,3 +72,24 @@ def operator_norm(operator: Operator, like: Tensor, iterations: int = 30) -> flo
     for _ in range(iterations):
         x = operator.adjoint(operator(x / x.norm().clamp(min=1e-30)))
     return math.sqrt(float(x.norm()))
+
+
+class Stacked:
+    """Several operators on one input; their outputs lie flat, end to end, as `join` puts them."""
+
+    def __init__(self, operators: Sequence[Operator], outputs: Sequence[Tensor]) -> None:
+        """`outputs` are shaped like what each operator returns."""
+        self.operators, self.shapes = operators, [output.shape for output in outputs]
+
+    @staticmethod
+    def join(outputs: Sequence[Tensor]) -> Tensor:
+        return torch.cat([output.flatten() for output in outputs])
+
+    def __call__(self, values: Tensor) -> Tensor:
+        return self.join([operator(values) for operator in self.operators])
+
+    def adjoint(self, values: Tensor) -> Tensor:
+        pieces = values.split([shape.numel() for shape in self.shapes])
+        terms = zip(self.operators, pieces, self.shapes, strict=True)
+        first, *rest = (operator.adjoint(piece.view(shape)) for operator, piece, shape in terms)
+        return sum(rest, first)

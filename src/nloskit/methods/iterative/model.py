@@ -17,6 +17,7 @@ from nloskit.physics.response import gaussian_response, measured_response
 from nloskit.physics.transport import Cells, Transport
 from nloskit.physics.transport_cone import ConeTransport, SharedLattice
 from nloskit.prepare.counts import Counts
+from nloskit.solvers import Operator
 
 _CONE_COST = 5  # Of one padded element of the cone, in pairs times cells of the direct sum.
 _FOOTPRINT = 0.7  # Width of a voxel's return in path, as a share of its size.
@@ -155,7 +156,7 @@ class Weighted:
     """An operator with a factor on each input and each output."""
 
     rows: Tensor
-    operator: LinearOperator
+    operator: Operator
     columns: Tensor
 
     def __call__(self, values: Tensor) -> Tensor:

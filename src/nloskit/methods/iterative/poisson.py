@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from nloskit.methods.fitted import Progress
 from nloskit.methods.iterative.model import Weighted
-from nloskit.methods.iterative.scene import Scene, plane_scale
+from nloskit.methods.iterative.scene import Scene, mean_under, plane_scale
 from nloskit.prepare.counts import Counts
 from nloskit.solvers import Priors, TotalVariation, mlem
 
@@ -42,12 +42,12 @@ def fit(
     scale = plane_scale(cells, sensitivity)
     x, signal = scene.albedo / scale, model(scene.albedo).clamp_(min=0)
 
-    mass = shares(scene.albedo * sensitivity)
+    mass = scene.albedo * sensitivity
     variance = (data + (signal + stray) * rows) / 2 + floor
     noise = gradient_noise(Weighted(rows * variance.rsqrt(), model, scale), mass)
     tv = weight * (_TV_FLOOR + _TV_PER_NOISE * noise)
     priors = Priors(
-        l1=weight * _L1 * scale / (mass * scale).sum().clamp(min=1e-30),
+        l1=weight * _L1 * scale / mean_under(mass, scale),
         # Zeros round the box make its faces cost as much as any other edge.
         tv=TotalVariation(functional.pad(cells.mask, (1,) * 6), (tv, tv, _ALONG_DEPTH * tv)),
     )
@@ -77,15 +77,10 @@ def floor_of(counts: Counts) -> Tensor:
     return counts.background + (_MISSED * float(counts.histograms.mean()) or 1.0)
 
 
-def shares(values: Tensor) -> Tensor:
-    """Return `values` over their sum."""
-    return values / values.sum().clamp(min=1e-30)
-
-
 def gradient_noise(whitened: Weighted, mass: Tensor) -> float:
     """Return the deviation that noise of unit variance gives the gradient, where `mass` is."""
     draws = torch.randn(whitened.rows.shape, generator=torch.Generator().manual_seed(0)).to(mass)
-    return float((mass * whitened.adjoint(draws)[-1].square()).sum().sqrt())
+    return mean_under(mass, whitened.adjoint(draws)[-1].square()) ** 0.5
 
 
 def level(light: Tensor, data: Tensor, background: Tensor) -> float:

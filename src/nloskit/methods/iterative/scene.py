@@ -90,3 +90,14 @@ def plane_scale(cells: Cells, sensitivity: Tensor) -> Tensor:
     """
     planes = cells.volume(sensitivity).flatten(0, -2).amax(0)
     return 1 / planes.clamp(min=max(1e-6 * float(planes.max()), 1e-30))[cells.index[:, 2]]
+
+
+def mean_under(weights: Tensor, values: Tensor) -> float:
+    """Return the weighted mean of `values`; their plain mean if there is no weight at all."""
+    total = weights.sum()
+    return float((weights / total * values).sum() if total > 0 else values.mean())
+
+
+def typical(values: Tensor) -> float:
+    """Return how bright the lit part of `values` is, however much of the rest is dark."""
+    return mean_under(values.clamp(min=0), values)

@@ -20,7 +20,7 @@ from nloskit.methods.fitted import Progress
 from nloskit.methods.iterative.gain import WallGain
 from nloskit.methods.iterative.model import Optics, cone_route
 from nloskit.methods.iterative.poisson import Fit, fit, part
-from nloskit.methods.iterative.scene import Scene
+from nloskit.methods.iterative.scene import Scene, mean_under
 from nloskit.physics.transport import Cells
 from nloskit.prepare.counts import Counts
 
@@ -122,8 +122,7 @@ def _occupied(rough: Fit) -> Cells:
     cells = rough.scene.cells
     # By albedo alone, noise far from the wall would stand out; by photons alone, far things fade.
     strength = (rough.photons * rough.scene.albedo).sqrt()
-    typical = (strength * rough.photons).sum() / rough.photons.sum().clamp(min=1e-30)
-    lit = cells.volume((strength >= _FAINT * typical).float())
+    lit = cells.volume((strength >= _FAINT * mean_under(rough.photons, strength)).float())
     return Cells(cells.grid, functional.max_pool3d(lit, 3, 1, 1)[0] > 0)
 
 
@@ -172,7 +171,7 @@ def _on_lattice(capture: Capture, box: list[float], pitch: float) -> VoxelGrid |
         return None
     edges, shape = [], []
     for k, (axis, step) in enumerate(zip((lattice.x, lattice.y), lattice.pitch, strict=True)):
-        step *= round(pitch / step) if pitch > step else 1 / round(step / pitch)
+        step *= round(pitch / step) if pitch > step else 1 / int(step / pitch + 0.25)
         first, last = (round((edge - float(axis[0])) / step) for edge in box[2 * k : 2 * k + 2])
         shape.append(max(2, last + 1 - first))
         edges += [float(axis[0]) + (first + n - 0.5) * step for n in (0, shape[-1])]
