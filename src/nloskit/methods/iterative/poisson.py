@@ -74,7 +74,8 @@ def fit(
 
 def floor_of(counts: Counts) -> Tensor:
     """Return the background, raised so that a photon that no voxel explains is no disaster."""
-    return counts.background + (_MISSED * float(counts.histograms.mean()) or 1.0)
+    mean = float((counts.histograms * counts.recorded).mean())
+    return counts.background + (_MISSED * mean or 1.0)
 
 
 def gradient_noise(whitened: Weighted, mass: Tensor) -> float:

@@ -17,7 +17,7 @@ from nloskit.physics.response import gaussian_response
 from nloskit.physics.transport import Cells
 from nloskit.prepare.counts import Counts
 
-_SHEET = 5.0  # Planes: the width to which a surface is smoothed before it is read.
+_SHEET = 5.0  # Voxels: the width to which a surface is smoothed before it is read.
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -54,17 +54,16 @@ class Scene:
         """Derive the surface, and report the method's own `steps` and `options` with the rest."""
         grid = self.cells.grid
         # A thin surface between two planes would be half as bright as one that lies on a plane.
-        sheet = Banded(convolution(gaussian_response(_SHEET).numpy(), grid.shape[2]))
-        sharp = self.cells.volume(self.albedo)
-        volumes = sheet(sharp)
-        vectors = -volumes.movedim(0, -1) if len(volumes) > 1 else None
-        result = surface_of(volumes[-1], grid.axes(), threshold=threshold, vectors=vectors)
+        sharp = self.cells.volume(self.albedo[-1])
+        volume = _smoothed(sharp, _SHEET, (-1,))
+        vectors = _across_sheets(volume, grid.pitch)
+        result = surface_of(volume, grid.axes(), threshold=threshold, vectors=vectors)
         bounds = tuple(round(edge, 6) for edge in grid.bounds)
         options |= {"falloff": self.optics.falloff, "bounds": bounds, "voxels": grid.shape}
         if threshold is not None:
             options["threshold"] = threshold
         steps = [steps[0], *self._describe(counts.capture), *steps[1:]]
-        result = result.replace(volume=sharp[-1], options=options, steps=steps)
+        result = result.replace(volume=sharp, options=options, steps=steps)
         return Fitted(result, self.predict)
 
     def _describe(self, capture: Capture) -> list[str]:
@@ -81,6 +80,20 @@ class Scene:
             + " of {:.1f} x {:.1f} x {:.1f} mm".format(*(1e3 * pitch for pitch in grid.pitch))
             + f", of which the {len(self.cells)} near a surface are fitted",
         ]
+
+
+def _smoothed(volume: Tensor, width: float, dims: tuple[int, ...]) -> Tensor:
+    taps = gaussian_response(width).numpy()
+    for dim in dims:
+        volume = Banded(convolution(taps, volume.shape[dim]), dim=dim)(volume)
+    return volume
+
+
+def _across_sheets(volume: Tensor, pitch: tuple[float, ...]) -> Tensor:
+    """Return vectors ``(x, y, z, 3)`` that cross the sheets in `volume`, towards the wall."""
+    # The gradient turns round in the middle of a sheet; its product with the z part does not.
+    gradient = torch.stack(torch.gradient(volume / volume.max().clamp(min=1e-30), spacing=pitch))
+    return -_smoothed(gradient * gradient[2], _SHEET, (-3, -2, -1)).movedim(0, -1)
 
 
 def plane_scale(cells: Cells, sensitivity: Tensor) -> Tensor:

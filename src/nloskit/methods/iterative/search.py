@@ -48,9 +48,10 @@ def search(
     capture = counts.capture
     asked = choose_voxels(capture, bounds, voxels)
     _require_memory(capture, asked)
-    order = torch.randperm(len(counts.histograms), generator=torch.Generator().manual_seed(0))
-    few = counts.select(order[:_SCOUT_PAIRS].sort().values.to(counts.recorded.device))
-    finest = max(1.2 * capture.bin_length, counts.period / 6)
+    few = counts.thinned(_SCOUT_PAIRS)
+    # Voxels much smaller than a bin, or than the data's finest detail, would cost and not show.
+    detail = min(counts.period / 6, max(capture.wall_size) / 40)
+    finest = max(1.2 * capture.bin_length, detail)
     scene = _blank(counts, Optics.of(counts, falloff), bounds, finest)
     level = 0
     while True:
@@ -75,6 +76,19 @@ def _require_memory(capture: Capture, grid: VoxelGrid) -> None:
     )
 
 
+def _require_light(capture: Capture, bounds: tuple[float, ...]) -> None:
+    low, high = torch.tensor(bounds).view(3, 2).T
+    spots = torch.stack([capture.layout.laser, capture.layout.sensor])
+    shortest = (spots - spots.clamp(low, high)).norm(dim=-1).sum(0)
+    longest = torch.maximum(spots - low, high - spots).norm(dim=-1).sum(0)
+    in_front = high[2] > spots[..., 2].amax(0)
+    if not (in_front & (shortest < capture.end) & (longest > capture.start)).any():
+        raise InputError(
+            f"No recorded light comes from within --bounds: the signal covers paths of "
+            f"{capture.start:.3g} to {capture.end:.3g} m at z > 0. Move the box, or leave it out."
+        )
+
+
 def _blank(
     counts: Counts, optics: Optics, bounds: tuple[float, ...] | None, finest: float
 ) -> Scene:
@@ -83,11 +97,7 @@ def _blank(
     box = torch.tensor(choose_voxels(capture, None, None).bounds).view(3, 2)
     box[:2] += _MARGIN * box[:2].diff() * torch.tensor([-1, 1])
     if bounds is not None:
-        if bounds[4] >= box[2, 1] or bounds[5] <= capture.layout.bounds[0][2]:
-            raise InputError(
-                f"No recorded light comes from within --bounds: the scan reaches depths from the "
-                f"wall to {float(box[2, 1]):.3g} m. Move the box, or leave the option out."
-            )
+        _require_light(capture, bounds)
         box = torch.stack(torch.cat([box, torch.tensor(bounds).view(3, 2)], 1).aminmax(dim=1), 1)
     pitch = max((_ASPECT * float(box.diff().prod()) / _FIRST_CELLS) ** (1 / 3), finest)
     grid = _tiled(box.flatten().tolist(), pitch)

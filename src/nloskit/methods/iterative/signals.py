@@ -58,7 +58,7 @@ class MeasuredSignal:
     def level(self, u: Tensor) -> float:
         """Return the factor that gives back to the object what the priors took from it."""
         light = (self.operator(u) / self.whitening).clamp_(min=0)
-        return level(light, self.counts.histograms, self.floor)
+        return level(light, self.counts.histograms * self.counts.recorded, self.floor)
 
 
 class VirtualSignal:
