@@ -4,7 +4,7 @@ import torch
 
 from nloskit.methods.fitted import Fitted, Progress
 from nloskit.methods.iterative.poisson import fit, part
-from nloskit.methods.iterative.search import search
+from nloskit.methods.iterative.search import sample, search
 from nloskit.prepare.counts import Counts
 
 _ITERATIONS = 60
@@ -30,12 +30,18 @@ def csa(
     """
     progress, iterations = progress or (lambda share: None), iterations or _ITERATIONS
     scene = search(counts, falloff, weight, bounds, voxels, part(progress, 0, _SEARCH))
-    runs = [run for run in (iterations // 4, iterations - iterations // 4) if run]
-    found = fit(scene, counts, runs, weight, part(progress, _SEARCH, 1 - _SEARCH))
+    # Most of the way is as well found from a part of a large scan, at a part of the cost.
+    few = sample(counts)
+    early = 2 * iterations // 3 if 2.5 * len(few.histograms) < len(counts.histograms) else 0
+    solving, done = part(progress, _SEARCH, 1 - _SEARCH), 0
+    for some, before, length in ((few, 0, early), (counts, early, iterations - early)):
+        if runs := [run for run in (length // 4, length - length // 4) if run]:
+            found = fit(scene, some, runs, weight, part(solving, before, length, iterations))
+            scene, done = found.scene, done + found.iterations
     steps = [
         "method: csa",
         f"weight: {weight:g}, which at {counts.photons:.0f} photons a point makes total variation "
         f"cost {found.tv:.2g}",
-        f"iterations: {found.iterations} of at most {iterations}, through {found.route}",
+        f"iterations: {done} of at most {iterations}, through {found.route}",
     ]
-    return found.scene.fitted(counts, steps, threshold, weight=weight, iterations=iterations)
+    return scene.fitted(counts, steps, threshold, weight=weight, iterations=iterations)

@@ -26,7 +26,7 @@ from nloskit.prepare.counts import Counts
 
 _FIRST_CELLS = 20_000
 _MARGIN = 0.15  # Share of the wall's size that is searched beyond each of its edges.
-_SCOUT_PAIRS = 384
+_FEWEST_PAIRS, _MOST_PAIRS, _ENOUGH_PHOTONS = 448, 2048, 1e5
 _RUNS = (8, 8, 8, 16)
 _FAINT = 0.07  # Share of a typical lit voxel below which one counts as empty.
 _ASPECT = 2.0  # Lateral pitch over depth pitch.
@@ -48,7 +48,7 @@ def search(
     capture = counts.capture
     asked = choose_voxels(capture, bounds, voxels)
     _require_memory(capture, asked)
-    few = counts.thinned(_SCOUT_PAIRS)
+    few = sample(counts)
     # Voxels much smaller than a bin, or than the data's finest detail, would cost and not show.
     detail = min(counts.period / 6, max(capture.wall_size) / 40)
     finest = max(1.2 * capture.bin_length, detail)
@@ -64,6 +64,12 @@ def search(
         scene, level = _moved(rough.scene, kept, grid), level + 1
         if last:
             return scene
+
+
+def sample(counts: Counts) -> Counts:
+    """Return enough of the histograms to show the scene roughly: more, the darker they are."""
+    enough = round(_ENOUGH_PHOTONS / max(counts.photons, 1.0))
+    return counts.thinned(min(max(enough, _FEWEST_PAIRS), _MOST_PAIRS))
 
 
 def _require_memory(capture: Capture, grid: VoxelGrid) -> None:
