@@ -10,15 +10,21 @@ if TYPE_CHECKING:
     from nloskit.core.capture import Capture
     from nloskit.core.grid import VoxelGrid
     from nloskit.core.reconstruction import Reconstruction
+    from nloskit.workflows.compare import compare
+    from nloskit.workflows.evaluate import evaluate
     from nloskit.workflows.load import load
     from nloskit.workflows.reconstruct import plan, preparation_for, reconstruct
     from nloskit.workflows.save import save
+    from nloskit.workflows.upsample import upsample
 
 # Imported on first use, so that `nlos --help` does not wait for torch.
 _HOMES = {
     "Capture": "core.capture",
     "VoxelGrid": "core.grid",
     "Reconstruction": "core.reconstruction",
+    "compare": "workflows.compare",
+    "evaluate": "workflows.evaluate",
+    "upsample": "workflows.upsample",
     "load": "workflows.load",
     "plan": "workflows.reconstruct",
     "preparation_for": "workflows.reconstruct",
@@ -33,11 +39,14 @@ __all__ = [
     "Reconstruction",
     "VoxelGrid",
     "__version__",
+    "compare",
+    "evaluate",
     "load",
     "plan",
     "preparation_for",
     "reconstruct",
     "save",
+    "upsample",
 ]
 
 

@@ -42,8 +42,7 @@ class Method:
     direct: bool = True
 
     def load(self) -> Callable[..., Any]:
-        module, _, name = self.target.partition(":")
-        return getattr(import_module(module), name)
+        return _load(self.target)
 
     def require(self, capture: "Capture") -> None:
         """Raise `InputError`, naming methods that would do, unless this one takes `capture`."""
@@ -124,6 +123,14 @@ METHODS = {
             options=(FALLOFF, BOUNDS, VOXELS, THRESHOLD),
         ),
         Method(
+            name="surfel",
+            summary="A surface fitted to the counts, with normals; the best for sparse scans",
+            paper="This package's own method",
+            target="nloskit.methods.surface.surfel:surfel",
+            options=(WEIGHT, ITERATIONS, BOUNDS, THRESHOLD),
+            direct=False,
+        ),
+        Method(
             name="csa",
             summary="Poisson likelihood with total variation",
             paper="Ye, Huang, Li and Xu, Optics Express 2021",
@@ -141,6 +148,51 @@ METHODS = {
         ),
     )
 }
+
+
+@dataclass(frozen=True, kw_only=True)
+class Upsampler:
+    """One way to predict a capture at other scan points."""
+
+    name: str
+    summary: str
+    target: str  #: ``"module:function"``, called as ``function(capture, like, name, **options)``.
+    fitted: bool = False  #: Whether it takes `progress` and the options of `reconstruct`.
+
+    def load(self) -> Callable[..., Any]:
+        return _load(self.target)
+
+
+_RERENDER, _FILL = "nloskit.workflows.rerender:rerender", "nloskit.prepare.fill:fill"
+UPSAMPLERS = {
+    entry.name: entry
+    for entry in (
+        *(
+            Upsampler(
+                name=name,
+                summary=f"Re-render the scene that {name} fits",
+                target=_RERENDER,
+                fitted=True,
+            )
+            for name, method in METHODS.items()
+            if not method.direct
+        ),
+        Upsampler(name="nearest", summary="Copy the nearest scan point", target=_FILL),
+        Upsampler(name="cubic", summary="Interpolate each bin by cubic splines", target=_FILL),
+    )
+}
+
+
+def _load(target: str) -> Callable[..., Any]:
+    module, _, name = target.partition(":")
+    return getattr(import_module(module), name)
+
+
+def find_upsampler(name: str) -> Upsampler:
+    """Return the upsampler called `name`."""
+    if name not in UPSAMPLERS:
+        raise InputError(f"There is no upsampler {name!r}. Choose from {', '.join(UPSAMPLERS)}.")
+    return UPSAMPLERS[name]
 
 
 def find(name: str) -> Method:

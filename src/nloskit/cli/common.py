@@ -5,12 +5,15 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from nloskit.core.errors import InputError
 from nloskit.core.options import Option
+
+if TYPE_CHECKING:
+    from nloskit.core.capture import Capture
 
 Command = Callable[..., None]
 Device = Annotated[
@@ -33,7 +36,7 @@ def with_options(panel: str, options: Iterable[Option]) -> Callable[[Command], C
             flag = typer.Option(
                 f"{option.flag}/--no-{option.flag[2:]}" if switch else option.flag,
                 help=option.help,
-                metavar=option.metavar or "|".join(option.choices) or option.kind.__name__.upper(),
+                metavar="" if switch else option.metavar or "|".join(option.choices) or "NUMBER",
                 rich_help_panel=panel,
                 show_default=False,
             )
@@ -47,6 +50,16 @@ def with_options(panel: str, options: Iterable[Option]) -> Callable[[Command], C
         return command
 
     return decorate
+
+
+def load_like(like: Path | None, options: dict[str, Any]) -> "Capture | None":
+    """Open the capture of ``--like``, taking out of `options` those that say what its file does not."""
+    if like is None:
+        return None
+    from nloskit.workflows.load import load_capture
+
+    scales = ("wall_size", "bin_ps", "bin_length")
+    return load_capture(like, **{name: options.pop(name, None) for name in scales})
 
 
 def note(line: str) -> None:

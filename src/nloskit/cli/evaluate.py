@@ -6,13 +6,12 @@ from typing import Annotated, Any
 import typer
 
 from nloskit import registry
-from nloskit.cli.common import Device, note, refuse_overwriting, with_options
+from nloskit.cli.common import Device, load_like, note, refuse_overwriting, with_options
 from nloskit.cli.progress import progress_bar
 from nloskit.core.errors import InputError
 from nloskit.core.options import check
 from nloskit.simulate import options as simulator
 from nloskit.workflows.evaluation import options as groups
-from nloskit.workflows.load import load_capture
 
 _SCENES = typer.Argument(
     help="Meshes, pictures, captures that hold a truth, text:WORDS, or built-in shapes: "
@@ -32,7 +31,6 @@ _OUTPUT = typer.Option(
     "--output", "-o", help="Folder for the tables, the pictures and the runs.", metavar="FOLDER"
 )
 _LIKE = typer.Option(help="Simulate on this capture's scan and time axis.", metavar="CAPTURE")
-_SCALES = ("wall_size", "bin_ps", "bin_length")  # With --like, these say what its file does not.
 _RESUME = typer.Option(help="Reuse finished runs that had the same scene, settings and code.")
 _SCORES = typer.Option(
     help=f"Columns to print; the files hold all: {', '.join(groups.SCORES)}.", metavar="A,B"
@@ -63,8 +61,7 @@ def evaluate(
 
     from nloskit.workflows.evaluate import evaluate as run
 
-    scales = {name: given.pop(name) for name in _SCALES if like and name in given}
-    rig = load_capture(like, **scales) if like else None
+    rig = load_like(like, given)
     with progress_bar("evaluating") as report:
         settings: dict[str, Any] = {"output": output, "like": rig, "resume": resume}
         evaluation = run(

@@ -7,6 +7,7 @@ import typer
 
 from nloskit import registry
 from nloskit.cli.common import Device, about, note, refuse_overwriting, with_options
+from nloskit.cli.progress import progress_bar
 from nloskit.core.options import take
 from nloskit.io.options import LOAD_OPTIONS
 from nloskit.prepare.options import PREPARE_OPTIONS
@@ -45,9 +46,9 @@ def reconstruct(
 
     from nloskit.workflows.reconstruct import reconstruct as solve
 
-    with about(file):
+    with about(file), progress_bar("fitting") as report:
         capture = load_capture(file, **reading)
-        result = solve(capture, method, device=device, **options)
+        result = solve(capture, method, device=device, progress=report, **options)
     for step in result.steps:
         note(step)
     note("brightest point: x = {:.3f}, y = {:.3f}, z = {:.3f} m".format(*result.peak))

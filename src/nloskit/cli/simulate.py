@@ -1,16 +1,13 @@
 """`nlos simulate`."""
 
-import gc
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from nloskit.cli.common import Device, about, note, refuse_overwriting, with_options
+from nloskit.cli.common import Device, about, load_like, note, refuse_overwriting, with_options
 from nloskit.simulate import options as groups
-from nloskit.workflows.load import input_files, load_capture
+from nloskit.workflows.load import input_files
 from nloskit.workflows.save import check_output, save_with_report
 
 _SCENE = typer.Argument(
@@ -25,18 +22,6 @@ _LIKE = typer.Option(
     help="Copy this capture's scan and time axis, and take the mesh in its coordinates.",
     metavar="CAPTURE",
 )
-_SCALES = ("wall_size", "bin_ps", "bin_length")  # With --like, these say what its file does not.
-
-
-@contextmanager
-def _without_collector() -> Iterator[None]:
-    """Spare the third of a run that Python spends searching torch's and trimesh's objects."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()  # Or it searches them all again at exit.
-        gc.enable()
 
 
 @with_options("Counting (no noise without --photons)", groups.COUNTING_OPTIONS)
@@ -56,12 +41,11 @@ def simulate(
         check_output(path, "capture")
     refuse_overwriting(output, [scene, *options.values(), *(input_files(like) if like else ())])
 
-    with _without_collector():
-        from nloskit.simulate.pipeline import simulate as run
+    from nloskit.simulate.pipeline import simulate as run
 
-        rig = load_capture(like, **{name: options.pop(name) for name in _SCALES}) if like else None
-        with about(Path(scene)):
-            capture = run(scene, rig, device=device, **options)
+    rig = load_like(like, options)
+    with about(Path(scene)):
+        capture = run(scene, rig, device=device, **options)
     for line in (*(rig.notes if rig else ()), *capture.notes):
         note(line)
     for path in output:

@@ -35,6 +35,13 @@ def surface_of(
     return Reconstruction(x=x, y=y, z=z, image=image, depth=depth, volume=volume, normals=normals)
 
 
+def volume_of(depth: Tensor, brightness: Tensor, z: Tensor) -> Tensor:
+    """Draw surfaces ``(layer, x, y)`` into a volume ``(x, y, z)``, each in its nearest plane."""
+    plane = torch.bucketize(depth.nan_to_num().to(z), (z[1:] + z[:-1]) / 2)
+    volume = brightness.new_zeros((*depth.shape[1:], len(z)))
+    return volume.scatter_add_(2, plane.movedim(0, -1), brightness.movedim(0, -1))
+
+
 def mask_of(image: Tensor, threshold: float | None = None) -> Tensor:
     """Return where `image` shows a surface: above `threshold` times its peak, or Otsu's level."""
     if threshold is not None:

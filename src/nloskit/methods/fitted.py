@@ -20,3 +20,5 @@ class Fitted:
     #: Maps an aligned capture, whose own counts are not read, to the scene's return ``(n, t)``
     #: at its pairs and on its time axis, in photons and without background.
     predict: Callable[[Capture], Tensor]
+    #: The same from a fit that never saw the withheld part of `Counts.split`, if one was made.
+    predict_blind: Callable[[Capture], Tensor] | None = None

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from nloskit.core.capture import Capture
 from nloskit.core.errors import InputError
+from nloskit.core.memory import require_memory
 from nloskit.physics.timing import Retime
 from nloskit.prepare.profile import Profile
 
@@ -58,6 +59,8 @@ def like_timing(like: Capture, histograms: Callable[[Capture], Tensor]) -> Captu
 
     `histograms` is given that geometry with time zero at the wall, and returns ``(n, t)``.
     """
+    job = f"A capture of {like.layout.n_pairs} histograms"
+    require_memory(24 * like.transients.numel(), job, "Give --like a smaller scan.")
     retime = alignment(like)
     values = histograms(aligned_geometry(like, retime))
     values = values if retime is None else retime.to(values.device).adjoint(values)

@@ -135,7 +135,8 @@ def _detail(
     origin = "as given"
     if rebin is None:
         pitch = min(capture.layout.spacing, max(capture.wall_size) / 63) or _COARSEST_BIN
-        needed = min(max(pitch / 3, spectrum.shortest_period(0.05) / 3), pitch, _COARSEST_BIN)
+        faint = max(0.05, 1.5 / math.sqrt(len(signal.histograms)))
+        needed = min(max(pitch / 3, spectrum.shortest_period(faint) / 3), pitch, _COARSEST_BIN)
         rebin = max(1, min(int(needed / signal.bin_length), signal.n_bins // 32))
         origin = "all that the signal needs"
     width = rebin * signal.bin_length

@@ -1,6 +1,7 @@
 """Photon counts as the fitted methods need them: cropped, but with their statistics intact."""
 
 import dataclasses
+import math
 from dataclasses import dataclass
 
 import torch
@@ -41,13 +42,24 @@ class Counts:
             recorded=self.recorded[rows],
         )
 
-    def split(self, share: float = 0.125) -> tuple["Counts", "Counts"]:
+    def thinned(self, most: int) -> "Counts":
+        """Return at most that many histograms, spread over the scan; the same every time."""
+        return self if len(self.histograms) <= most else self.split(most / len(self.histograms))[1]
+
+    def split(self, share: float = 0.2) -> tuple["Counts", "Counts"]:
         """Return the histograms to fit and a `share` to withhold; the same every time."""
         order = torch.randperm(len(self.histograms), generator=torch.Generator().manual_seed(0))
         n_withheld = max(1, round(share * len(order)))
         return self.select(order[n_withheld:].sort().values), self.select(
             order[:n_withheld].sort().values
         )
+
+    def misfit(self, signal: Tensor) -> Tensor:
+        """Return each histogram's deviance from a predicted return, allowing it its own gain."""
+        signal = signal.clamp(min=0) * self.recorded
+        wanted = ((self.histograms - self.background) * self.recorded).sum(-1, keepdim=True)
+        signal = signal * (wanted.clamp(min=0) / signal.sum(-1, keepdim=True).clamp(min=1e-6))
+        return (poisson_deviance(self.histograms, signal + self.background) * self.recorded).sum(-1)
 
     def deviance(self, signal: Tensor) -> Tensor:
         """Return the mean Poisson deviance per recorded bin of a predicted return ``(n, t)``.
@@ -63,3 +75,11 @@ def poisson_deviance(counts: Tensor, expected: Tensor, floor: float = 0.01) -> T
     """Return the deviance of each bin. `floor` photons are added to both, so that it is finite."""
     counts, expected = counts + floor, expected.clamp(min=0) + floor
     return 2 * (expected - counts + counts * (counts / expected).log())
+
+
+def is_worse(misfit: Tensor, other: Tensor, errors: float, share: float) -> bool:
+    """Tell whether `misfit` exceeds `other` by that many standard errors and by that share."""
+    gap = misfit - other
+    return bool(
+        gap.mean() > max(errors * gap.std(correction=0) / math.sqrt(len(gap)), share * other.mean())
+    )

@@ -46,6 +46,20 @@ def mark_missing(capture: Capture) -> tuple[Capture, str | None]:
     return capture.replace(transients=transients, valid=valid), line
 
 
+def valid_points(capture: Capture) -> Capture:
+    """Return the valid histograms on one axis, in an order that follows from their spots alone."""
+    (_, laser), (sensors, sensor) = capture.layout.spots
+    order, valid = (
+        (laser * len(sensors) + sensor).argsort(stable=True),
+        capture.per_histogram("valid"),
+    )
+    return (
+        capture.flatten()
+        .select(order if valid is None else order[valid[order]])
+        .replace(valid=None)
+    )
+
+
 def are_counts(histograms: Tensor) -> bool:
     """Tell whether the values of ``(n, t)`` histograms are whole numbers, none negative."""
     sample = histograms[:: len(histograms) // 256 + 1]

@@ -8,10 +8,9 @@ from torch import Tensor
 from nloskit.core.capture import Capture
 from nloskit.core.errors import InputError
 from nloskit.core.layout import Layout
-from nloskit.core.memory import require_memory
 from nloskit.physics.banded import Banded, rebinning
 from nloskit.prepare.align import align, like_timing
-from nloskit.prepare.detector import mark_missing
+from nloskit.prepare.detector import mark_missing, valid_points
 
 _MOST_SPLINE_POINTS = 4096
 
@@ -23,17 +22,10 @@ def fill(capture: Capture, like: Capture, kind: str = "nearest") -> Capture:
     """
     if kind not in ("nearest", "cubic"):
         raise InputError(f"kind must be nearest or cubic; got {kind!r}.")
-    source = align(mark_missing(capture)[0]).flatten()
-    source = source if source.valid is None else source.select(source.valid)
+    source = valid_points(align(mark_missing(capture)[0]))
 
     def histograms(target: Capture) -> Tensor:
-        require_memory(
-            3 * target.transients.numel() * source.transients.element_size(),
-            f"A capture of {target.layout.n_pairs} histograms",
-            "Give --like a smaller scan.",
-        )
-        matrix = rebinning(_edges(target), _edges(source))
-        values = Banded(matrix).to(source.transients.device)(source.histograms)
+        values = rebinned(source.histograms, source, target)
         if kind == "nearest":
             return values[nearest_pairs(source.layout, target.layout).to(values.device)]
         return _cubic(source.layout, target.layout, values).clamp_(min=min(0, float(values.min())))
@@ -46,14 +38,17 @@ def nearest_pairs(known: Layout, wanted: Layout) -> Tensor:
     from scipy.spatial import KDTree
 
     # The nudge breaks ties the same way everywhere, so that a grid is repeated in equal blocks.
-    return torch.from_numpy(KDTree(_places(known)).query(_places(wanted) + 1e-6)[1])
+    return torch.from_numpy(KDTree(places_of(known)).query(places_of(wanted) + 1e-6)[1])
 
 
-def _edges(capture: Capture) -> NDArray:
-    return capture.start + np.arange(capture.n_bins + 1) * capture.bin_length
+def rebinned(values: Tensor, source: Capture, target: Capture) -> Tensor:
+    """Share out `values` ``(..., t)`` on the bins of `source` among those of `target`."""
+    edges = (c.start + np.arange(c.n_bins + 1) * c.bin_length for c in (target, source))
+    return Banded(rebinning(*edges))(values)
 
 
-def _places(layout: Layout) -> NDArray:
+def places_of(layout: Layout) -> NDArray:
+    """Return each pair as one point ``(n, 6)``."""
     return torch.cat([layout.laser, layout.sensor], 1).numpy()
 
 
@@ -75,7 +70,7 @@ def _cubic(known: Layout, wanted: Layout, values: Tensor) -> Tensor:
             return (weights[1] @ torch.tensordot(weights[0], cube, 1))[rows[0], rows[1]]
         mixing = weights[0][rows[0], :, None] * weights[1][rows[1], None, :]
         return mixing.flatten(1) @ cube.flatten(0, 1)
-    places, which = np.unique(_places(known), axis=0, return_index=True)
+    places, which = np.unique(places_of(known), axis=0, return_index=True)
     # Keep only the directions in which the pairs differ; the spline needs them independent.
     middle = places.mean(0)
     _, extent, directions = np.linalg.svd(places - middle, full_matrices=False)
@@ -88,4 +83,4 @@ def _cubic(known: Layout, wanted: Layout, values: Tensor) -> Tensor:
         kernel="cubic",
         neighbors=None if len(places) <= _MOST_SPLINE_POINTS else 32,
     )
-    return torch.from_numpy(spline((_places(wanted) - middle) @ directions)).to(values)
+    return torch.from_numpy(spline((places_of(wanted) - middle) @ directions)).to(values)

@@ -19,6 +19,7 @@ from nloskit.prepare.detector import (
     photon_value,
     undo_pile_up,
     undo_response,
+    valid_points,
 )
 from nloskit.prepare.profile import backgrounds, recording
 
@@ -71,8 +72,7 @@ class Preparation:
 
     def counts(self, calibrated: Capture) -> Counts:
         """Crop and rebin, and say what is background and what was recorded, for a fitted method."""
-        valid = calibrated.per_histogram("valid")
-        calibrated = calibrated.flatten() if valid is None else calibrated.flatten().select(valid)
+        calibrated = valid_points(calibrated)
         kept, histograms = self._kept(calibrated), calibrated.histograms.detach()
         values, floor = histograms[:, kept], self._floor(calibrated, kept).detach()
         recorded = (calibrated.paths[kept] >= self.gate).to(values.device).expand_as(values)

@@ -50,13 +50,16 @@ class Profile:
         # Second differences see noise but not the signal's slope.
         roughness = np.convolve(np.pad(total, 1, "edge"), [1, -2, 1], "valid") ** 2 / 6
         error = np.sqrt(_running(np.median, roughness, 31) / 0.455 / width) / len(sample)
-        level = np.where(on > 0.5, inner / len(sample) / on.clip(0.5), np.inf)
-        floor, quiet = 0.0, np.zeros(len(mean), bool)
-        if np.isfinite(level).any():
-            lowest = np.quantile(level[np.isfinite(level)], 0.02)
-            plateau = level <= lowest + 0.1 * abs(lowest) + 4 * error / on.clip(0.5)
-            if plateau.sum() >= max(8, 0.05 * np.isfinite(level).sum()):
-                floor, quiet = float(level[plateau].mean()), plateau
+        # Where gates open at different times, count only the histograms that are recording.
+        level = np.where(on > 0.9, inner / len(sample) / on.clip(0.9), np.inf)
+        quiet = _plateau(level, error)
+        if not (quiet.any() and _is_even(sample, active, torch.from_numpy(quiet).to(active))):
+            # Then the silences are not gates: the background is sparse, or there is none.
+            lit = np.flatnonzero(total)
+            level = np.full(len(mean), np.inf)
+            level[lit[0] : lit[-1] + 1] = mean[lit[0] : lit[-1] + 1]
+            quiet = _plateau(level, error)
+        floor = float(level[quiet].mean()) if quiet.any() else 0.0
         deviation = float(np.median(error[quiet])) if quiet.any() else 0.0
         noise = deviation * math.sqrt(width * len(sample) * min(1, capture.bin_length / _CELL))
         above = inner / len(sample) - floor * on if floor else mean
@@ -145,6 +148,21 @@ def backgrounds(histograms: Tensor, active: Tensor, quiet: Tensor) -> Tensor:
     ) / n_values
     trust = (spread * count / (spread * count + noise)).nan_to_num()
     return common + trust * (own - common)
+
+
+def _plateau(level: NDArray, error: NDArray) -> NDArray:
+    """Return the bins at the lowest finite `level`, if there are enough to call it a floor."""
+    known = np.isfinite(level)
+    lowest = np.quantile(level[known], 0.02) if known.any() else 0.0
+    plateau = level <= lowest + 0.1 * abs(lowest) + 4 * error
+    return plateau & (plateau.sum() >= max(8, 0.05 * known.sum()))
+
+
+def _is_even(histograms: Tensor, active: Tensor, quiet: Tensor) -> bool:
+    """Tell whether the `quiet` bins are about as bright all over the wall, as no scene's echo is."""
+    levels = backgrounds(histograms, active, quiet)
+    noise = histograms[:, quiet].diff().std(correction=0)
+    return bool(levels.std(correction=0) <= 0.5 * levels.mean().abs() + 0.1 * noise)
 
 
 def _smooth(values: NDArray, width: int) -> NDArray:

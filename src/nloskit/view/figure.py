@@ -4,13 +4,13 @@ from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
-import torch
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 from torch import Tensor
 
 from nloskit.core.reconstruction import Reconstruction
+from nloskit.core.surface import volume_of
 
 _SIZE = (10.0, 8.6)
 
@@ -44,7 +44,9 @@ def draw_result(result: Reconstruction, figure: Figure) -> Figure:
     picture = _draw(depth, result.depth, result, "xy", cmap="viridis_r")
     depth.set_title("depth")
     figure.colorbar(picture, cax=depth.inset_axes((1.03, 0, 0.04, 1)), label="z (m)")
-    volume = _volume(result)
+    volume = result.volume
+    if volume is None:
+        volume = volume_of(result.depth[None], (result.image * result.mask)[None], result.z)
     _draw(top, volume.amax(1), result, "xz", cmap="inferno", vmin=0)
     top.set_title("top")
     _draw(side, volume.amax(0).T, result, "zy", cmap="inferno", vmin=0)
@@ -76,14 +78,3 @@ def _draw(axes: Axes, values: Tensor, result: Reconstruction, names: str, **styl
 def _edges(centres: NDArray) -> tuple[float, float]:
     half = np.ptp(centres) / (2 * len(centres) - 2) if len(centres) > 1 else 0.005
     return centres[0] - half, centres[-1] + half
-
-
-def _volume(result: Reconstruction) -> Tensor:
-    """Return the volume; for a result that is only a surface, that surface in voxels."""
-    if result.volume is not None:
-        return result.volume
-    plane = torch.bucketize(
-        result.depth.nan_to_num().to(result.z), (result.z[1:] + result.z[:-1]) / 2
-    )
-    volume = result.image.new_zeros((*result.image.shape, len(result.z)))
-    return volume.scatter_(2, plane[..., None], (result.image * result.mask)[..., None])

@@ -33,7 +33,9 @@ def solve_direct(
         origin = "as given" if name in given else "from the data" if name in found else "default"
         numbers = value if isinstance(value, tuple) else (value,)
         steps.append(f"{name}: {','.join(f'{number:.3g}' for number in numbers)}, {origin}")
-    return solve.result(cleaned.transients).replace(options=options, steps=steps)
+    return solve.result(cleaned.transients).replace(
+        method=method.name, options=options, steps=steps
+    )
 
 
 def _occupied(cleaned: Capture, found: dict[str, Any]) -> tuple[float, ...] | None:

@@ -1,0 +1,170 @@
+"""The surfel fit: a surface that explains the counts, for any scan pattern."""
+
+import dataclasses
+import itertools
+import math
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from nloskit.core.errors import InputError
+from nloskit.methods.fitted import Fitted, Progress
+from nloskit.methods.surface.fit import Stage, descend
+from nloskit.methods.surface.instrument import Instrument
+from nloskit.methods.surface.layers import main_parts, sheets_of
+from nloskit.methods.surface.model import Model
+from nloskit.methods.surface.picture import picture_of
+from nloskit.methods.surface.seed import find_cloud
+from nloskit.methods.surface.sheets import Maps, grow
+from nloskit.prepare.counts import Counts, is_worse
+
+_FEWEST_HISTOGRAMS = 8
+_DETAILS = 48  # Features across the scene that the prior expects.
+_CELLS = (48, 64, 112)  # Across the scene: to find it, to compare settings, and to finish.
+_STEPS = (150, 90, 260)
+_WEIGHT_RATIO = 2.2
+
+
+@torch.inference_mode(False)
+@torch.enable_grad()
+def surfel(
+    counts: Counts,
+    *,
+    progress: Progress | None = None,
+    weight: float = 1.0,
+    iterations: int | None = None,
+    bounds: tuple[float, ...] | None = None,
+    threshold: float | None = None,
+) -> Fitted:
+    """Fit up to three height fields, the reflectance and the instrument to `counts`.
+
+    Parameters
+    ----------
+    weight
+        Multiplies the strength of the prior, which is chosen by predicting withheld scan points.
+    iterations
+        Steps of the last stage.
+    bounds
+        ``x0, x1, y0, y1, z0, z1`` in metres, within which the scene is looked for.
+    threshold
+        Share of the typical albedo below which there is no surface.
+    """
+    n = len(counts.histograms)
+    if n < _FEWEST_HISTOGRAMS:
+        raise InputError(f"surfel needs {_FEWEST_HISTOGRAMS} histograms or more; got {n}. Use bp.")
+    iterations = iterations or round(_STEPS[2] * min(max(1, math.sqrt(n / 128)), 4))
+    total, ticks = _STEPS[0] + 6 * _STEPS[1] + iterations, itertools.count(1)
+
+    def tick() -> None:
+        if progress is not None:
+            progress(min(next(ticks) / total, 1.0))
+
+    known, withheld = counts.split()
+    maps, mask = sheets_of(find_cloud(known, bounds))
+    maps = _regridded(maps, mask, _CELLS[0])
+    stage = Stage(
+        steps=_STEPS[0], weight=_first_weight(known, 1.0), detail=_extent(maps) / _DETAILS
+    )
+    rough = dataclasses.replace(stage, anneal=maps.pitch, reach=6)
+    model = descend(Model(maps, Instrument(known)), known, rough, tick)
+
+    model = _refined(model, known, _CELLS[1])
+    stage = Stage(
+        steps=_STEPS[1],
+        weight=_first_weight(known, model.dispersion),
+        detail=_extent(model.maps) / _DETAILS,
+    )
+    trial, stage = _validated(model, stage, known, withheld, tick)
+
+    # More points call for more weight, as in `_first_weight`.
+    strength = weight * stage.weight * _first_weight(counts, 1.0) / _first_weight(known, 1.0)
+    last = Stage(steps=iterations, weight=strength, detail=stage.detail)
+    model = descend(_refined(trial, counts, _CELLS[2]), counts, last, tick)
+
+    law = model.law
+    steps = (
+        f"reflectance: range to the power -{law.range_power:.1f}, cosines to "
+        f"{law.surfel_power:.1f} at the surface and {law.wall_power:.1f} at the wall",
+        *model.instrument.describe(),
+        f"prior: strength {strength:.2g}, from the photons and {len(withheld.histograms)} withheld points",
+        f"fit: deviance {model.dispersion:.2f} times that of counting noise",
+    )
+    result = picture_of(model.maps, model.light(counts), threshold)
+    given = {"weight": weight, "iterations": iterations, "bounds": bounds, "threshold": threshold}
+    options = {name: value for name, value in given.items() if value is not None}
+    return Fitted(result.replace(options=options, steps=steps), model.predict, trial.predict)
+
+
+def _first_weight(counts: Counts, dispersion: float) -> float:
+    """More photons could fit finer noise, so the prior must grow too, though more slowly."""
+    photons = max(counts.photons, 0.1) * len(counts.histograms) / dispersion
+    return max(1.25 * (photons / 7e4) ** 0.45, 0.2)
+
+
+def _validated(
+    model: Model, stage: Stage, known: Counts, withheld: Counts, tick: Callable[[], None]
+) -> tuple[Model, Stage]:
+    """Choose the reflectance and the prior's weight by how well `withheld` is predicted."""
+
+    def attempt(start: Model, **changes: float) -> tuple[Model, Tensor]:
+        fitted = descend(start, known, dataclasses.replace(stage, **changes), tick)  # type: ignore[arg-type]
+        return fitted, fitted.misfit(withheld)
+
+    best, misfit = attempt(model)
+    other, other_misfit = attempt(model, learn_law=True)
+    if is_worse(misfit, other_misfit, 2.0, 0.015):
+        model, best, misfit = other, other, other_misfit
+    if model.shaded_share(known) > 0.01:
+        other, other_misfit = attempt(dataclasses.replace(model, shadows=True))
+        if is_worse(misfit, other_misfit, 1.0, 0.008):
+            model, best, misfit = other, other, other_misfit
+    tried = {0: (best, misfit)}
+    for power in (1, -1):
+        tried[power] = attempt(model, weight=stage.weight * _WEIGHT_RATIO**power)
+    power = _best_power(tried)
+    if power:
+        side = 1 if power > 0 else -1
+        tried[2 * side] = attempt(tried[side][0], weight=stage.weight * _WEIGHT_RATIO ** (2 * side))
+        power = _best_power(tried)
+    return tried[math.ceil(power)][0], dataclasses.replace(
+        stage, weight=stage.weight * _WEIGHT_RATIO**power
+    )
+
+
+def _best_power(tried: dict[int, tuple[Model, Tensor]]) -> float:
+    """Choose among the fits that predict about as well as the best.
+
+    If only noise is left, take the middle one. If not, a weak prior also draws surfaces for light
+    that the model lacks, such as further bounces, so take the smoothest.
+    """
+    lowest = min((misfit for _, misfit in tried.values()), key=torch.sum)
+    unexplained = tried[0][0].dispersion - 1
+    share = min(max(0.1 * unexplained, 0.005), 0.02)
+    good = [key for key, (_, misfit) in tried.items() if not is_worse(misfit, lowest, 1.0, share)]
+    return max(good) if unexplained > 0.07 else (min(good) + max(good)) / 2
+
+
+def _refined(model: Model, counts: Counts, cells: int) -> Model:
+    """Crop to the parts that matter, on finer cells."""
+    mask = main_parts(model.light(counts), model.maps.albedo > 0.25 * model.maps.levels)
+    rest = dataclasses.replace(model.maps, albedo=model.maps.albedo * ~grow(mask, 3))
+    dropped = (
+        (Model(rest, model.instrument, model.law),) if mask.any() and rest.albedo.any() else ()
+    )
+    return dataclasses.replace(
+        model, maps=_regridded(model.maps, mask, cells), dropped=model.dropped + dropped
+    )
+
+
+def _regridded(maps: Maps, mask: Tensor, cells: int) -> Maps:
+    mask = mask if mask.any() else torch.ones_like(mask)
+    box, used = maps.outline(mask, 0.15), mask.flatten(1).any(1)
+    maps = dataclasses.replace(
+        maps, depth=maps.depth[used], albedo=(maps.albedo * grow(mask, 3))[used]
+    )
+    return maps.resampled(box, max(box[1] - box[0], box[3] - box[2]) / cells)
+
+
+def _extent(maps: Maps) -> float:
+    return max(maps.depth.shape[1:]) * maps.pitch
