@@ -29,8 +29,8 @@ SCANS = {
 }
 
 
-def counts_of(capture):
-    preparation, calibrated = choose(capture)
+def counts_of(capture, background=0.0):
+    preparation, calibrated = choose(capture, background=background)
     return preparation.counts(calibrated)
 
 
@@ -72,7 +72,7 @@ def test_any_pairs_and_time_axis_are_predicted(method):
 
 @BOTH
 def test_bins_that_were_not_recorded_have_no_effect(method, sparse):
-    counts = counts_of(sparse)
+    counts = counts_of(sparse, 0.3)
     recorded = counts.recorded.clone()
     recorded[::3, 10:25] = False
     volumes = []
@@ -170,7 +170,7 @@ def test_the_model_with_its_blurs_passes_the_dot_test(directional):
 def test_a_dense_scan_goes_through_the_cone():
     capture = counted(echoes(PLATE[::2], wall((48, 48), (0.7, 0.7)), start=0.9, n_bins=56), 300)
     result = nloskit.reconstruct(capture, "csa", iterations=20)
-    assert result.steps[-1].endswith("the light cone")
+    assert any(line.endswith("the light cone") for line in result.steps)
     assert overlap(result) > 0.7
 
 

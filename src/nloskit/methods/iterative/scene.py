@@ -17,6 +17,7 @@ from nloskit.physics.response import gaussian_response
 from nloskit.physics.transport import Cells
 from nloskit.prepare.counts import Counts
 
+_DIMMEST = 0.4  # Share of a typical lit pixel that counts as a surface.
 _SHEET = 5.0  # Voxels: the width to which a surface is smoothed before it is read.
 
 
@@ -57,12 +58,16 @@ class Scene:
         sharp = self.cells.volume(self.albedo[-1])
         volume = _smoothed(sharp, _SHEET, (-1,))
         vectors = _across_sheets(volume, grid.pitch)
+        if threshold is None:
+            # The priors leave no haze, so the cut can be lower than for a direct method.
+            image = volume.amax(-1)
+            threshold = round(_DIMMEST * typical(image) / max(float(image.max()), 1e-30), 3)
         result = surface_of(volume, grid.axes(), threshold=threshold, vectors=vectors)
         bounds = tuple(round(edge, 6) for edge in grid.bounds)
         options |= {"falloff": self.optics.falloff, "bounds": bounds, "voxels": grid.shape}
-        if threshold is not None:
-            options["threshold"] = threshold
+        options["threshold"] = threshold
         steps = [steps[0], *self._describe(counts.capture), *steps[1:]]
+        steps.append(f"threshold: {threshold:g} of the peak")
         result = result.replace(volume=sharp, options=options, steps=steps)
         return Fitted(result, self.predict)
 
