@@ -53,7 +53,7 @@ def with_options(panel: str, options: Iterable[Option]) -> Callable[[Command], C
 
 
 def load_like(like: Path | None, options: dict[str, Any]) -> "Capture | None":
-    """Open the capture of ``--like``, taking out of `options` those that say what its file does not."""
+    """Open the capture of ``--like``, taking from `options` what its file does not say."""
     if like is None:
         return None
     from nloskit.workflows.load import load_capture

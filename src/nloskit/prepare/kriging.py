@@ -33,7 +33,7 @@ class Kriging:
         }
 
     def values(self, values: Tensor) -> tuple[Tensor, Tensor]:
-        """Return `values` ``(n, 1)`` as predicted from their neighbours, and at the wanted pairs."""
+        """Return `values` ``(n, 1)`` as their neighbours predict them, and at the wanted pairs."""
         used = values[self.rows]
         length, weights, blind = min(
             self._fits(used), key=lambda fit: float((fit[2] - used).square().sum())

@@ -10,7 +10,7 @@ PREPARE_OPTIONS: tuple[Option, ...] = (
         "Move each histogram's wall return to time zero. Default: if the timing is plainly raw.",
     ),
     Option("time_offset", float, "Path to subtract from all times, in metres.", metavar="M"),
-    Option("autofocus", bool, "Find the time offset that gives the sharpest picture."),
+    Option("autofocus", bool, "Find an unknown time offset from the data."),
     Option(
         "pile_up",
         float,

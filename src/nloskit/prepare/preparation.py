@@ -70,6 +70,7 @@ class Preparation:
             signal = undo_response(signal, calibrated.response)
         return self._pack(calibrated.replace(response=None), signal, kept)
 
+    @torch.inference_mode(False)  # The fits differentiate, whatever mode their caller is in.
     def counts(self, calibrated: Capture) -> Counts:
         """Crop and rebin, and say what is background and what was recorded, for a fitted method."""
         calibrated = valid_points(calibrated)

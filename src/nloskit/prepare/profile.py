@@ -159,7 +159,7 @@ def _plateau(level: NDArray, error: NDArray) -> NDArray:
 
 
 def _is_even(histograms: Tensor, active: Tensor, quiet: Tensor) -> bool:
-    """Tell whether the `quiet` bins are about as bright all over the wall, as no scene's echo is."""
+    """Tell whether the `quiet` bins are about as bright all over the wall, as no echo is."""
     levels = backgrounds(histograms, active, quiet)
     noise = histograms[:, quiet].diff().std(correction=0)
     return bool(levels.std(correction=0) <= 0.5 * levels.mean().abs() + 0.1 * noise)

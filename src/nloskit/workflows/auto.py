@@ -53,7 +53,7 @@ def best_fit(counts: Counts, progress: Progress | None, **options: object) -> Re
             explained = _explained(withheld, predicted, misfit, ignorant)
     if not is_worse(ignorant, misfit, 1.0, 0.0):
         return None
-    line = f"method: {name}, which predicts {explained:.0%} of what differs between {len(misfit)} withheld scan points"
+    line = f"method: {name}, which explains {explained:.0%} of {len(misfit)} withheld histograms"
     return fitted.result.replace(method=name, steps=(line, *fitted.result.steps))
 
 

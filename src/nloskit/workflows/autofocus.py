@@ -1,100 +1,73 @@
-"""Find an unknown time offset from the sharpness of the picture."""
+"""Find an unknown time offset."""
 
 import dataclasses
-from collections.abc import Callable
 from functools import cache
 from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from nloskit.core.capture import Capture
 from nloskit.core.errors import InputError
-from nloskit.methods.direct.phasor import Phasor, shortest_wavelength, virtual_pulse
-from nloskit.methods.direct.regrid import Regrid
-from nloskit.physics.banded import Banded, convolution, scaling
-from nloskit.physics.stolt import Stolt
+from nloskit.methods.surface.surfel import rough_fit
+from nloskit.physics.reflectance import DIFFUSE, Reflectance
 from nloskit.prepare.align import wall_delay
 from nloskit.prepare.choice import choose
+from nloskit.prepare.counts import Counts
 
-_TRIALS = 17
-_CYCLES = 3.0
-_SLAB = 24  # Depth planes that are focused when there is no FFT path.
+_FITTED, _JUDGED = 128, 400  # Histograms.
+_LAST_STEP = 3  # Bins between the last trials; closer ones differ by chance alone.
 
 
 def find_time_offset(capture: Capture, **settings: Any) -> float:
     """Return the path in metres to subtract from all times; `settings` are the preparation's.
 
-    If the wall's own return was recorded, that is time zero. If not, the scene must be sharp.
+    If the wall's own return was recorded, that is time zero. If not, it is the offset at which
+    a surface explains the counts best. Sharpness would not do: a curved surface acts as a lens,
+    and is sharpest far from where it is.
     """
     preparation, calibrated = choose(capture, **settings)
     wall = wall_delay(calibrated, only_if_plain=False)
+    given = settings.get("time_offset") or 0.0
     if wall is not None and float(wall.median()) < preparation.gate:
-        return (settings.get("time_offset") or 0.0) + float(wall.median())
-    offset = _sharpest(preparation.clean(calibrated), preparation.period)
-    return (settings.get("time_offset") or 0.0) + offset
+        return given + float(wall.median())
+    return given + _most_likely(preparation.counts(calibrated))
 
 
-def _sharpest(cleaned: Capture, period: float) -> float:
-    """Judge by edges: a broad surface is equally in focus at any depth, or acts as a lens."""
-    # Steep rays are few, so the wavelength can be a little shorter than the scan strictly allows.
-    wavelength = max(0.6 * shortest_wavelength(cleaned), period, 4 * cleaned.bin_length)
-    migrate = _migrated if cleaned.is_confocal and cleaned.layout.grid else _focused
-    field_at = migrate(cleaned, wavelength)
+def _most_likely(counts: Counts) -> float:
+    known, withheld = counts.split(0.5 if len(counts.histograms) > 2 * _FITTED else 0.2)
+    known, withheld, capture = known.thinned(_FITTED), withheld.thinned(_JUDGED), counts.capture
+    latest = capture.start + 0.1 * (capture.end - capture.start)
 
     @cache
-    def sharpness(offset: float) -> float:
-        field = field_at(offset)
-        edges = torch.cat([field.diff(dim=k).abs().flatten() for k in (0, 1)]).double() ** 2
-        return float((edges / edges.sum()).square().sum())
+    def trial(offset: float, law: Reflectance | None) -> tuple[float, Reflectance]:
+        if offset >= latest:
+            return np.inf, DIFFUSE
+        model = rough_fit(_earlier(known, offset), law=law)
+        return float(model.misfit(_earlier(withheld, offset)).mean()), model.law
 
-    reach = max(cleaned.wall_size) / 2
-    offsets = np.linspace(-reach, min(reach, 0.9 * cleaned.start), _TRIALS)
-    with torch.no_grad():
-        best, step = float(max(offsets, key=sharpness)), float(offsets[1] - offsets[0])
-        if best in (offsets[0], offsets[-1]):
-            raise InputError(
-                f"--autofocus finds no focus between offsets of {offsets[0]:.2f} and "
-                f"{offsets[-1]:.2f} m. It needs sharp edges in the scene; give --time-offset."
-            )
-        while step > cleaned.bin_length / 4:
-            step /= 2
-            best = max((best - step, best, best + step), key=sharpness)
-    return best
+    def misfit(offset: float) -> float:
+        return trial(offset, law)[0]
 
-
-def _migrated(cleaned: Capture, wavelength: float) -> Callable[[float], Tensor]:
-    """Use f-k migration, where an offset changes only phases and so not the resolution."""
-    regrid = Regrid(cleaned)
-    pulse = virtual_pulse(wavelength / cleaned.bin_length, _CYCLES, cleaned.n_bins).real
-    bandpass = Banded(convolution(pulse, cleaned.n_bins) @ scaling(regrid.cone.ranges**3))
-    cube = bandpass(regrid(cleaned.histograms))
-    return lambda offset: Stolt(
-        dataclasses.replace(regrid.cone, start=cleaned.start - offset), np.ones(cleaned.n_bins)
-    )(cube)
+    # Walk downhill in long steps, then close in.
+    best, step, law = 0.0, max(capture.wall_size) / 8, DIFFUSE
+    for _ in range(16):
+        best, last = min((best, best - step, best + step), key=misfit), best
+        if best == last:
+            break
+    else:
+        raise InputError("--autofocus finds no best time offset. Give --time-offset instead.")
+    while step > 2 * _LAST_STEP * capture.bin_length:
+        step /= 2
+        best = min((best, best - step, best + step), key=misfit)
+    # A wrong reflectance would be made up for by a wrong distance.
+    if trial(best, None)[0] < 0.95 * misfit(best):
+        law = trial(best, None)[1]
+        best = min((best, best - step, best + step), key=misfit)
+    offsets = [o for k in (-2, -1, 0, 1, 2) if np.isfinite(misfit(o := best + k * step))]
+    curve, slope, _ = np.polyfit(np.array(offsets) - best, np.log(list(map(misfit, offsets))), 2)
+    return best + float(np.clip(-slope / (2 * curve), -step, step)) if curve > 0 else best
 
 
-def _focused(cleaned: Capture, wavelength: float) -> Callable[[float], Tensor]:
-    """Use phasor fields, on a slab that follows the brightest surface."""
-    scene = Phasor(cleaned, wavelength=wavelength, cycles=_CYCLES).result(cleaned.transients)
-    ix, iy = scene.mask.nonzero().cpu().unbind(1)
-    margin = 2 * wavelength
-    lateral = [
-        float(f(v)) + side * margin
-        for v in (scene.x[ix], scene.y[iy])
-        for f, side in ((min, -1), (max, 1))
-    ]
-
-    def field_at(offset: float) -> Tensor:
-        shifted = cleaned.replace(start=cleaned.start - offset)
-        depth = scene.peak[2] - offset / 2
-        bounds = (*lateral, depth - 1.5 * wavelength, depth + 1.5 * wavelength)
-        options: dict[str, Any] = {
-            "wavelength": wavelength,
-            "cycles": _CYCLES,
-            "voxels": (48, 48, _SLAB),
-        }
-        return Phasor(shifted, bounds=bounds, **options)(shifted.transients)
-
-    return field_at
+def _earlier(counts: Counts, offset: float) -> Counts:
+    capture = counts.capture.replace(start=counts.capture.start - offset)
+    return dataclasses.replace(counts, capture=capture)

@@ -23,7 +23,7 @@ def upsample(
     like
         Only its geometry is read.
     method
-        A fitted method such as ``surfel``, whose scene is rendered again; ``nearest``; or ``cubic``.
+        ``nearest``, ``cubic``, or a fitted method, whose scene is then rendered again.
     **options
         For a fitted method, the options of `reconstruct`.
 

@@ -37,7 +37,7 @@ class Instrument(nn.Module):
         self.to(counts.histograms.device)
 
     def features(self, capture: Capture) -> Tensor:
-        """Return the terms ``(n, k)`` of which the logarithm of each pair's smooth gain is a sum."""
+        """Return the terms ``(n, k)`` that add up to the logarithm of each pair's smooth gain."""
         terms = [torch.ones(capture.layout.n_pairs, dtype=torch.float64)]
         for spots in (capture.layout.laser, capture.layout.sensor):
             x, y = ((spots[:, :2] - self.middle) / self.radius).clamp(-1.5, 1.5).T
@@ -56,7 +56,7 @@ class Instrument(nn.Module):
         return 3 * self.clutter[1:].square().sum()
 
     def spreading(self, capture: Capture) -> Tensor:
-        """Return the matrix ``(knot, t)`` that interpolates stray light to the bins of `capture`."""
+        """Return the matrix ``(knot, t)`` that spreads stray light over the bins of `capture`."""
         distance = (capture.paths - self.knots[:, None]).abs() / (self.knots[1] - self.knots[0])
         return ((1 - distance).clamp(min=0) * self.mean_rate * capture.bin_length).to(self.gain)
 
@@ -113,6 +113,6 @@ class Instrument(nn.Module):
         deviation, length = (1e3 * self.timing.detach()[:2].exp()).tolist()
         share = float(self.timing.detach()[2].sigmoid())
         return [
-            f"response: deviation {deviation:.2g} mm, with {share:.0%} in a tail of {length:.0f} mm",
+            f"response: {deviation:.2g} mm deviation, {share:.0%} in a tail of {length:.0f} mm",
             f"gain: smooth over the wall, and {self.scatter**0.5:.0%} from point to point",
         ]

@@ -2,6 +2,7 @@
 
 import dataclasses
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -50,7 +51,7 @@ class Model:
         cells = (maps.albedo > 1e-3 * maps.albedo.max()).flatten().nonzero()[:, 0]
         scan = Scan.of(capture).to(maps.depth)
         shadows = shadows_of(self.maps, cells, scan) if self.shadows else None
-        seen = {"min_spread": 1, "visibility": shadows, "compiled": True}
+        seen: dict[str, Any] = {"min_spread": 1, "visibility": shadows, "compiled": True}
         return render(maps.surfels(cells), scan, reflectance=self.law, **seen)
 
     @torch.no_grad()

@@ -50,7 +50,7 @@ class Maps:
         return Maps(depth, albedo, (bounds[0], bounds[2]), pitch)
 
     def outline(self, where: Tensor, margin: float) -> tuple[float, ...]:
-        """Return ``x0, x1, y0, y1`` round the cells marked in `where`, plus a share of that size."""
+        """Return ``x0, x1, y0, y1`` round the cells in `where`, plus a share of that size."""
         spans = [
             axis[where.any(0).any(1 - k)][[0, -1]].tolist() for k, axis in enumerate(self.axes)
         ]

@@ -17,6 +17,7 @@ from nloskit.methods.surface.model import Model
 from nloskit.methods.surface.picture import picture_of
 from nloskit.methods.surface.seed import find_cloud
 from nloskit.methods.surface.sheets import Maps, grow
+from nloskit.physics.reflectance import DIFFUSE, Reflectance
 from nloskit.prepare.counts import Counts, is_worse
 
 _FEWEST_HISTOGRAMS = 8
@@ -61,14 +62,7 @@ def surfel(
             progress(min(next(ticks) / total, 1.0))
 
     known, withheld = counts.split()
-    maps, mask = sheets_of(find_cloud(known, bounds))
-    maps = _regridded(maps, mask, _CELLS[0])
-    stage = Stage(
-        steps=_STEPS[0], weight=_first_weight(known, 1.0), detail=_extent(maps) / _DETAILS
-    )
-    rough = dataclasses.replace(stage, anneal=maps.pitch, reach=6)
-    model = descend(Model(maps, Instrument(known)), known, rough, tick)
-
+    model = rough_fit(known, bounds, tick)
     model = _refined(model, known, _CELLS[1])
     stage = Stage(
         steps=_STEPS[1],
@@ -87,13 +81,35 @@ def surfel(
         f"reflectance: range to the power -{law.range_power:.1f}, cosines to "
         f"{law.surfel_power:.1f} at the surface and {law.wall_power:.1f} at the wall",
         *model.instrument.describe(),
-        f"prior: strength {strength:.2g}, from the photons and {len(withheld.histograms)} withheld points",
+        f"prior: strength {strength:.2g}, from the photons and the withheld scan points",
         f"fit: deviance {model.dispersion:.2f} times that of counting noise",
     )
     result = picture_of(model.maps, model.light(counts), threshold)
     given = {"weight": weight, "iterations": iterations, "bounds": bounds, "threshold": threshold}
     options = {name: value for name, value in given.items() if value is not None}
     return Fitted(result.replace(options=options, steps=steps), model.predict, trial.predict)
+
+
+def rough_fit(
+    counts: Counts,
+    bounds: tuple[float, ...] | None = None,
+    tick: Callable[[], None] = lambda: None,
+    *,
+    law: Reflectance | None = DIFFUSE,
+) -> Model:
+    """Find the scene on coarse cells, without shadows. If `law` is None, it is estimated too."""
+    with torch.inference_mode(False), torch.enable_grad():
+        maps = _regridded(*sheets_of(find_cloud(counts, bounds)), _CELLS[0])
+        weight, detail = _first_weight(counts, 1.0), _extent(maps) / _DETAILS
+        stage = Stage(
+            steps=_STEPS[0],
+            weight=weight,
+            detail=detail,
+            anneal=maps.pitch,
+            reach=6,
+            learn_law=law is None,
+        )
+        return descend(Model(maps, Instrument(counts), law or DIFFUSE), counts, stage, tick)
 
 
 def _first_weight(counts: Counts, dispersion: float) -> float:
@@ -120,8 +136,8 @@ def _validated(
         if is_worse(misfit, other_misfit, 1.0, 0.008):
             model, best, misfit = other, other, other_misfit
     tried = {0: (best, misfit)}
-    for power in (1, -1):
-        tried[power] = attempt(model, weight=stage.weight * _WEIGHT_RATIO**power)
+    for side in (1, -1):
+        tried[side] = attempt(model, weight=stage.weight * _WEIGHT_RATIO**side)
     power = _best_power(tried)
     if power:
         side = 1 if power > 0 else -1
