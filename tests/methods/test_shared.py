@@ -34,7 +34,7 @@ SCANS = {
 def test_a_point_lands_in_its_voxel(method, scan):
     capture = SCANS[scan]()
     if method not in registry.applicable(capture):
-        with pytest.raises(InputError, match=f"{method} needs a regular grid.*Use phasor"):
+        with pytest.raises(InputError, match=f"{method} needs a regular grid.*Use one of phasor"):
             nloskit.reconstruct(capture, method)
         return
     solve = nloskit.plan(capture, method)
@@ -43,7 +43,7 @@ def test_a_point_lands_in_its_voxel(method, scan):
         assert (abs(np.array(result.peak) - POINT) <= np.maximum(pitch, 0.01)).all()
 
 
-@pytest.mark.parametrize("method", ["auto", *registry.METHODS])
+@pytest.mark.parametrize("method", ["auto", *registry.applicable(SCANS["even"]())])
 def test_a_plate_is_found_and_the_input_is_untouched(method):
     capture = counted(echoes(plate(POINT, (0.2, 0.15)), wall((13, 11)), n_bins=151), 3000)
     before = capture.transients.clone()

@@ -154,3 +154,30 @@ def test_autofocus_uses_the_wall_return(clean):
     capture = with_wall_return(clean.replace(start=-0.1)).replace(start=-0.07)
     chosen = nloskit.preparation_for(capture, autofocus=True)
     assert float(chosen.delay) == pytest.approx(0.03, abs=0.003)
+
+
+@pytest.mark.parametrize("points", [[(0.1, -0.1, 0.6)], [(0.1, -0.1, 0.6), (-0.2, 0.2, 0.9)]])
+def test_echoes_of_a_single_bin_are_not_taken_for_noise(points):
+    counts = np.zeros((32, 32, 256))
+    for point in points:
+        r = np.linalg.norm(WALL - point, axis=-1, keepdims=True)
+        np.put_along_axis(counts, (2 * r / 0.01).astype(int), r**-4, -1)
+    result = nloskit.reconstruct(nloskit.Capture.confocal(counts, wall_size=0.8, bin_length=0.01))
+    for x, y, z in points:
+        i, j = int((result.x - x).abs().argmin()), int((result.y - y).abs().argmin())
+        assert result.depth[i, j] == pytest.approx(z, abs=0.005)
+
+
+def test_half_a_photon_a_point_is_enough_for_a_point():
+    result = nloskit.reconstruct(counted(echoes((0.1, -0.1, 0.6), WALL), 0.5))
+    np.testing.assert_allclose(result.peak, (0.1, -0.1, 0.6), atol=0.03)
+
+
+def test_echoes_without_background_are_not_taken_for_it():
+    rod = plate((0, 0, 0.7), (0.8, 0.01), tilt=0.1)
+    capture = counted(echoes(rod, wall((8, 8), (1.8, 1.8)), n_bins=400), 10_000)
+    assert nloskit.preparation_for(capture).background < 0.01 * capture.transients.max()
+
+
+def test_an_object_close_to_the_wall_is_not_gated():
+    assert nloskit.preparation_for(echoes((0.1, -0.1, 0.06), WALL)).gate == 0

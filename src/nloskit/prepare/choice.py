@@ -90,6 +90,7 @@ def _extent(
 
     if gate is None:
         index = profile.gate(_wall_zone(sample))
+        index = index if index < sample.n_bins - 2 else 0
         gate = edge(index) if index else 0.0
         line = f"dropped the wall's return, up to {gate:.3f} m" if index else "no wall return found"
     else:
@@ -110,8 +111,11 @@ def _extent(
 
     origin = "as given"
     if window is None:
-        first, end, fade = profile.window(int((profile.paths < gate).sum()))
-        window, origin = (edge(first), edge(end)), "where the signal is"
+        opens = int((profile.paths < gate).sum())
+        found = profile.window(opens)
+        first, end, fade = found or (opens, sample.n_bins, 0)
+        window = edge(first), edge(end)
+        origin = "where the signal is" if found else "in which nothing stands above the noise"
         # A sudden end would reconstruct as a wall.
         chosen = chosen.changed(fade=fade * sample.bin_length)
     span = f"{max(window[0], sample.start):.3f} to {min(window[1], sample.end):.3f} m"
@@ -123,7 +127,10 @@ def _extent(
 def _wall_zone(capture: Capture) -> float:
     """Return the path, in metres, before which a return is the wall's own."""
     size = max(capture.wall_size)
-    return float(capture.layout.offsets.min()) + (min(_AT_THE_WALL, size / 3) or _AT_THE_WALL)
+    zone = float(capture.layout.offsets.min()) + (min(_AT_THE_WALL, size / 3) or _AT_THE_WALL)
+    # The wall answers at every scan point; an object close to it, only at the nearest.
+    early = capture.histograms.detach()[:, capture.paths <= zone].sum(-1)
+    return zone if early.median() > 0.1 * early.mean() else -math.inf
 
 
 def _detail(
@@ -145,7 +152,10 @@ def _detail(
     chosen = chosen.changed(line, rebin=rebin)
     if capture.response is not None:
         chosen = chosen.changed("response: the detector's timing blur is taken into account")
-    period = spectrum.shortest_period(1)
+    # Lone photons and sharp echoes look like noise in one histogram, yet add up over the wall.
+    # So never give up much more detail than the spacing of a dense scan has lost already.
+    coarsest = 6 * max(min(capture.layout.spacing, max(capture.wall_size) / 31), signal.bin_length)
+    period = min(spectrum.shortest_period(1), coarsest)
     blur = 0.8 * period / (2 * math.pi) if smooth is None else smooth
     # Deconvolve harder the further the signal stands above the noise, and up to finer detail.
     snr = 4 * capture.layout.spacing / period * math.sqrt(spectrum.ratio * rebin / 10)

@@ -63,7 +63,7 @@ def valid_points(capture: Capture) -> Capture:
 def are_counts(histograms: Tensor) -> bool:
     """Tell whether the values of ``(n, t)`` histograms are whole numbers, none negative."""
     sample = histograms[:: len(histograms) // 256 + 1]
-    return bool((sample == sample.round()).all() and sample.min() >= 0)
+    return bool((sample == sample.round()).all() and 0 <= sample.min() <= sample.max() <= 2**24)
 
 
 def photon_value(histograms: Tensor) -> float:

@@ -12,6 +12,7 @@ from torch import Tensor
 from nloskit.core.capture import Capture
 
 _CELL = 0.02  # Metres of path that a detector typically resolves.
+_BROAD = 9  # Faint light that lasts this many times longer than the smoothing also counts.
 _FAINTEST = 0.005  # Share of the peak, after undoing r^2, below which light is not signal.
 
 
@@ -42,7 +43,7 @@ class Profile:
     def of(cls, capture: Capture, sample: Tensor) -> "Profile":
         """Measure `sample`, some valid rows of the capture's histograms."""
         active = recording(sample)
-        width = capture.n_bins // 256 * 2 + 1
+        width = _width(capture.n_bins)
         on = _smooth(active.sum(0, dtype=torch.int32).double().cpu().numpy(), width) / len(sample)
         total = sample.sum(0).double().cpu().numpy()
         inner = _smooth((sample * active).sum(0).double().cpu().numpy(), width)
@@ -55,9 +56,8 @@ class Profile:
         quiet = _plateau(level, error)
         if not (quiet.any() and _is_even(sample, active, torch.from_numpy(quiet).to(active))):
             # Then the silences are not gates: the background is sparse, or there is none.
-            lit = np.flatnonzero(total)
-            level = np.full(len(mean), np.inf)
-            level[lit[0] : lit[-1] + 1] = mean[lit[0] : lit[-1] + 1]
+            lit = total != 0
+            level = np.where((lit.cumsum() > 0) & (lit[::-1].cumsum()[::-1] > 0), mean, np.inf)
             quiet = _plateau(level, error)
         floor = float(level[quiet].mean()) if quiet.any() else 0.0
         deviation = float(np.median(error[quiet])) if quiet.any() else 0.0
@@ -113,14 +113,20 @@ class Profile:
                 return power
         return 2.0
 
-    def window(self, gate: int) -> tuple[int, int, int]:
-        """Return the first bin to keep, the bin after the last, and how many should fade out."""
+    def window(self, gate: int) -> tuple[int, int, int] | None:
+        """Return the first bin to keep, the bin after the last, and how many should fade out.
+
+        Returns None if no light stands above the noise.
+        """
         excess = self.excess(gate)
         weighted = excess * self.paths**2
-        signal = (weighted > _FAINTEST * weighted.max()) & (excess > 5 * self.error)
+        broad = _smooth(excess, _BROAD * _width(len(excess))) * math.sqrt(_BROAD)
+        signal = (weighted > _FAINTEST * weighted.max()) & (
+            np.maximum(excess, broad) > 5 * self.error
+        )
         signal &= excess > min(max(self.noise / 2, self.floor / 6), excess.max() / 10)
         if not signal.any():
-            return gate, len(excess), 0
+            return None
         first, last = np.flatnonzero(signal)[[0, -1]]
         length = last + 1 - first
         recorded = np.flatnonzero(self.mean)[-1] + 1 if self.floor else len(excess)
@@ -163,6 +169,10 @@ def _is_even(histograms: Tensor, active: Tensor, quiet: Tensor) -> bool:
     levels = backgrounds(histograms, active, quiet)
     noise = histograms[:, quiet].diff().std(correction=0)
     return bool(levels.std(correction=0) <= 0.5 * levels.mean().abs() + 0.1 * noise)
+
+
+def _width(n_bins: int) -> int:
+    return n_bins // 256 * 2 + 1
 
 
 def _smooth(values: NDArray, width: int) -> NDArray:

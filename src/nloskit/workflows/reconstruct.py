@@ -34,8 +34,10 @@ def plan(capture: Capture, method: str = "auto", **options: Any) -> Plan:
     entry = registry.find(direct_choice(capture) if method == "auto" else method)
     if not entry.direct:
         direct = ", ".join(name for name, other in registry.METHODS.items() if other.direct)
-        raise InputError(f"{method} is fitted to the counts and has no plan. Use one of {direct}.")
-    entry.require(capture)
+        raise InputError(
+            f"{method} is not a direct method, so it has no plan. Use one of {direct}."
+        )
+    registry.require(entry, capture)
     return entry.load()(capture, **check(entry.options, options, entry.name))
 
 
@@ -74,6 +76,9 @@ def reconstruct(
     entry, calibrated, preparation = job.method, job.calibrated, job.preparation
     if entry.direct:
         result = solve_direct(entry, calibrated, preparation, job.options)
+    elif entry.kind == "plain":
+        result = entry.load()(calibrated, preparation, progress=progress, **job.options)
+        result = result.replace(method=entry.name)
     elif method != "auto":
         fitted = entry.load()(preparation.counts(calibrated), progress=progress, **job.options)
         result = fitted.result.replace(method=entry.name)
@@ -121,7 +126,7 @@ class Job:
         if preparation is not None and settings:
             raise InputError(f"Give either a preparation or {', '.join(settings)}, not both.")
         entry = _automatic(capture, options) if method == "auto" else registry.find(method)
-        entry.require(capture)
+        registry.require(entry, capture)
         options = check(entry.options, options, entry.name)
         capture = capture.to(choose_device(device, capture.transients.device), torch.float32)
         if preparation is None:

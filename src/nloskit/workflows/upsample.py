@@ -33,7 +33,7 @@ def upsample(
         Expected values, in the units of `capture`.
     """
     entry = registry.find_upsampler(method)
-    options = options | {"progress": progress} if entry.fitted else check((), options, method)
+    options = options | {"progress": progress} if entry.configurable else check((), options, method)
     predicted = entry.load()(capture, like, method, **options)
     line = f"Predicted by {method} from {capture.layout.n_pairs} histograms."
     return predicted.replace(notes=(*capture.notes, *predicted.notes, line))
