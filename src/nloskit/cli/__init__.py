@@ -20,6 +20,7 @@ _COMMANDS = (
     "simulate",
     "evaluate",
     "compare",
+    "train",
 )
 
 app = typer.Typer(

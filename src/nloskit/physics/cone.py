@@ -5,7 +5,7 @@ With v = r^2 and u = z^2, a voxel at lateral offset d from the scan point return
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import torch
@@ -15,7 +15,7 @@ from torch import Tensor
 
 from nloskit.physics import spectral
 from nloskit.physics.banded import Banded, rebinning
-from nloskit.physics.blocks import blocks, empty
+from nloskit.physics.blocks import blocks, each_block, empty
 from nloskit.physics.operator import LinearOperator, complex_table
 
 #: Symmetry along x and y of each kind of kernel.
@@ -142,13 +142,18 @@ class ConeFilter(LinearOperator):
         first, last = (self.after, self.before) if adjoint else (self.before, self.after)
         cubes, results = (t.reshape(-1, *t.shape[-3:]) for t in (values, out))
         table = complex_table(self.spectrum, values)
+
+        def work(planes: Tensor, run: slice) -> None:
+            spectra = spectral.wall_spectrum(planes[run], (n_x, n_y))
+            gains = table[run, None].conj_physical() if adjoint else table[run, None]
+            spectral.multiply_mirrored(spectra, gains, self.signs)
+            planes[run] = spectral.wall_signal(spectra, shape)
+
         for batch in blocks(len(cubes), math.prod(self.cone.shape), values.device):
             planes = spectral.time_spectrum(cubes[batch], n_v, first, transpose=adjoint)
-            for run in blocks(len(planes), planes.shape[1] * n_x * n_y, values.device):
-                spectra = spectral.wall_spectrum(planes[run], (n_x, n_y))
-                gains = table[run, None].conj_physical() if adjoint else table[run, None]
-                spectral.multiply_mirrored(spectra, gains, self.signs)
-                planes[run] = spectral.wall_signal(spectra, shape)
+            each_block(
+                len(planes), planes.shape[1] * n_x * n_y, values.device, partial(work, planes)
+            )
             spectral.time_signal(
                 planes, results[batch], last, one_sided=self.analytic, transpose=adjoint
             )

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Iterator
+from functools import partial
 
 import torch
 from torch import Tensor
 
 from nloskit.physics import spectral
-from nloskit.physics.blocks import blocks
+from nloskit.physics.blocks import blocks, each_block
 from nloskit.physics.operator import LinearOperator
 
 
@@ -41,11 +42,15 @@ class RayleighSommerfeld(LinearOperator):
         fields = values.reshape(-1, *values.shape[-4:])
         n_x, n_y, n_z = self.shape
         volumes = values.new_zeros((len(fields), n_z, n_x, n_y))
-        for spots in self._spot_runs(fields):
-            spectra = spectral.wall_spectrum(fields[:, :, spots], self.padded)
-            for planes, k, kernel, phase in self._factors(spots, fields):
+
+        def work(spots: slice, spectra: Tensor, planes: slice) -> None:
+            for k, kernel, phase in self._factors(spots, planes, fields):
                 waves = spectral.wall_signal(spectra[:, k, None] * kernel, (n_x, n_y))
                 volumes[:, planes] += (waves * phase).sum(2)
+
+        for spots in self._spot_runs(fields):
+            spectra = spectral.wall_spectrum(fields[:, :, spots], self.padded)
+            each_block(n_z, spectra[:, 0].numel(), fields.device, partial(work, spots, spectra))
         return volumes.movedim(1, -1).reshape(*values.shape[:-4], *self.shape).contiguous()
 
     def _adjoint(self, values: Tensor) -> Tensor:
@@ -54,33 +59,36 @@ class RayleighSommerfeld(LinearOperator):
         fields = values.new_empty((len(volumes), len(self.wavenumbers), len(self.spots), n_x, n_y))
         for spots in self._spot_runs(fields):
             spectra = values.new_zeros((*fields[:, :, spots].shape[:3], *self.padded[::-1]))
-            for planes, k, kernel, phase in self._factors(spots, fields):
-                waves = spectral.wall_spectrum(volumes[:, planes, None] * phase.conj(), self.padded)
-                spectra[:, k] += (waves * kernel.conj()).sum(1)
+            for planes in blocks(self.shape[2], spectra[:, 0].numel(), fields.device):
+                for k, kernel, phase in self._factors(spots, planes, fields):
+                    lit = volumes[:, planes, None] * phase.conj()
+                    spectra[:, k] += (spectral.wall_spectrum(lit, self.padded) * kernel.conj()).sum(
+                        1
+                    )
             fields[:, :, spots] = spectral.wall_signal(spectra, (n_x, n_y))
         return fields.view(*values.shape[:-3], *fields.shape[1:])
 
     def _spot_runs(self, fields: Tensor) -> Iterator[slice]:
         return blocks(len(self.spots), len(fields) * math.prod(self.padded), fields.device)
 
-    def _factors(self, spots: slice, fields: Tensor) -> Iterator[tuple[slice, int, Tensor, Tensor]]:
-        """Yield depth planes, a frequency, the kernel's spectrum and the held spots' phases."""
+    def _factors(
+        self, spots: slice, planes: slice, fields: Tensor
+    ) -> Iterator[tuple[int, Tensor, Tensor]]:
+        """Yield each frequency with the kernel's spectrum and the held spots' phases."""
         dtype, held = fields.dtype.to_real(), self.spots[spots, :, None, None]
         dx, dy = (
             torch.arange(n // 2 + 1, device=fields.device) * (axis[1] - axis[0]).view(1)
             for n, axis in zip(self.padded, (self.x, self.y), strict=True)
         )
         lateral = (self.x[:, None] - held[:, 0]) ** 2 + (self.y - held[:, 1]) ** 2
-        size = len(fields) * len(held) * math.prod(self.padded)
-        for planes in blocks(len(self.z), size, fields.device):
-            z = self.z[planes, None, None, None]
-            scanned_leg = (dx[:, None] ** 2 + dy**2 + z**2).sqrt().to(dtype)
-            held_leg = (lateral + (z - held[:, 2]) ** 2).sqrt().to(dtype)
-            spread = 1 / (scanned_leg * math.prod(self.padded))
-            for k, wavenumber in enumerate(self.wavenumbers):
-                kernel = spectral.quadrant_spectrum(_phasor(scanned_leg * wavenumber) * spread)
-                kernel = spectral.mirror(spectral.mirror(kernel, -1), -2)
-                yield planes, k, kernel, _phasor(held_leg * wavenumber)
+        z = self.z[planes, None, None, None]
+        scanned_leg = (dx[:, None] ** 2 + dy**2 + z**2).sqrt().to(dtype)
+        held_leg = (lateral + (z - held[:, 2]) ** 2).sqrt().to(dtype)
+        spread = 1 / (scanned_leg * math.prod(self.padded))
+        for k, wavenumber in enumerate(self.wavenumbers):
+            kernel = spectral.quadrant_spectrum(_phasor(scanned_leg * wavenumber) * spread)
+            kernel = spectral.mirror(spectral.mirror(kernel, -1), -2)
+            yield k, kernel, _phasor(held_leg * wavenumber)
 
 
 def _phasor(angle: Tensor) -> Tensor:

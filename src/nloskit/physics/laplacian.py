@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from nloskit.physics.blocks import blocks, empty
+from nloskit.physics.blocks import each_block, empty
 from nloskit.physics.operator import LinearOperator
 
 
@@ -15,7 +15,8 @@ class Laplacian(LinearOperator):
 
     def _forward(self, values: Tensor) -> Tensor:
         out, n_x = empty(values.shape, values), values.shape[-3]
-        for run in blocks(n_x, values[..., 0, :, :].numel() // 2, values.device):
+
+        def work(run: slice) -> None:
             centre, total = values[..., run, :, :], out[..., run, :, :]
             rows = torch.arange(run.start, run.stop, device=values.device)
             torch.mul(centre, 6, out=total)
@@ -33,6 +34,8 @@ class Laplacian(LinearOperator):
                     (n - 1, n - 1, 1),
                 ):
                     total.narrow(dim, to, length).sub_(centre.narrow(dim, source, length))
+
+        each_block(n_x, values[..., 0, :, :].numel() // 2, values.device, work)
         return out
 
     _adjoint = _forward

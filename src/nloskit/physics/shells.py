@@ -1,11 +1,12 @@
 """Back-projection along ellipsoidal shells, for any laser and sensor spots."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import torch
 from torch import Tensor
 
-from nloskit.physics.blocks import blocks
+from nloskit.physics.blocks import blocks, each_block
 from nloskit.physics.operator import LinearOperator
 
 OVERSAMPLING = 8
@@ -19,8 +20,7 @@ class Shells(LinearOperator):
     """
 
     spots: Tensor
-    x: Tensor
-    y: Tensor
+    lateral: Tensor
     z: Tensor
 
     def __init__(
@@ -40,8 +40,10 @@ class Shells(LinearOperator):
         scale = OVERSAMPLING / bin_length * (2 if confocal else 1)
         origin = laser.mean(0)
         self.keep("spots", (torch.stack([laser] if confocal else [laser, sensor]) - origin) * scale)
-        for name, axis, middle in zip("xyz", axes, origin, strict=True):
-            self.keep(name, (axis - middle) * scale)
+        self.keep(
+            "lateral", ((torch.cartesian_prod(*axes[:2]) - origin[:2]) * scale).T.contiguous()
+        )
+        self.keep("z", (axes[2] - origin[2]) * scale)
         # Fine sample 0 is the middle of a bin of zeros before the first; 0.5 rounds to nearest.
         self.shift = 0.5 - (start / bin_length - 0.5) * OVERSAMPLING
 
@@ -49,23 +51,31 @@ class Shells(LinearOperator):
         histograms = values.reshape(-1, *values.shape[-2:])
         volumes = values.new_zeros((len(histograms), *self.shape))
         late = self._fractions(values)
-        for pairs in self._pair_runs(values):
+
+        def work(pairs: slice, fine: Tensor, run: slice) -> None:
+            index = self._index(pairs, run, late.dtype)
+            for volume, source in zip(volumes, fine, strict=True):
+                volume.view(-1, self.shape[2])[run] += (
+                    source.gather(1, index).sum(0).view(-1, self.shape[2])
+                )
+
+        for pairs in self._pair_runs():
             padded = torch.nn.functional.pad(histograms[:, pairs], (1, 2))
             fine = torch.addcmul(padded[..., :-1, None], padded.diff()[..., None], late).flatten(-2)
-            for rows, index in self._indices(pairs, late.dtype):
-                for volume, source in zip(volumes, fine, strict=True):
-                    volume[rows].view(-1).add_(source.gather(1, index).sum(0))
+            each_block(*self._columns(pairs), values.device, partial(work, pairs, fine))
         return volumes.view(*values.shape[:-2], *self.shape)
 
     def _adjoint(self, values: Tensor) -> Tensor:
         volumes = values.reshape(-1, *self.shape)
         out = values.new_empty((len(volumes), self.spots.shape[1], self.n_bins))
         late = self._fractions(values)
-        for pairs in self._pair_runs(values):
+        columns = volumes.flatten(1, 2)
+        for pairs in self._pair_runs():
             fine = out.new_zeros((*out[:, pairs].shape[:2], self.n_bins + 2, OVERSAMPLING))
-            for rows, index in self._indices(pairs, late.dtype):
-                for volume, target in zip(volumes, fine.flatten(-2), strict=True):
-                    target.scatter_add_(1, index, volume[rows].reshape(1, -1).expand_as(index))
+            for run in blocks(*self._columns(pairs), values.device):
+                index = self._index(pairs, run, late.dtype)
+                for volume, target in zip(columns, fine.flatten(-2), strict=True):
+                    target.scatter_add_(1, index, volume[run].reshape(1, -1).expand_as(index))
             out[:, pairs] = (fine[..., 1:-1, :] * (1 - late) + fine[..., :-2, :] * late).sum(-1)
         return out.view(*values.shape[:-3], *out.shape[1:])
 
@@ -73,18 +83,23 @@ class Shells(LinearOperator):
         steps = torch.arange(OVERSAMPLING, device=like.device, dtype=like.dtype.to_real())
         return steps / OVERSAMPLING
 
-    def _pair_runs(self, like: Tensor) -> Iterator[slice]:
-        return blocks(self.spots.shape[1], max(8192, self.shape[1] * self.shape[2]), like.device)
+    def _pair_runs(self) -> Iterator[slice]:
+        return blocks(self.spots.shape[1], 4096, self.spots.device)
 
-    def _indices(self, pairs: slice, dtype: torch.dtype) -> Iterator[tuple[slice, Tensor]]:
-        """Yield runs of x, each with the fine sample ``(pair, voxel)`` that its voxels read."""
+    def _columns(self, pairs: slice) -> tuple[int, int]:
+        """Return how many columns of voxels there are, and the work in each for `pairs`."""
+        return self.shape[0] * self.shape[1], (pairs.stop - pairs.start) * self.shape[2] * 2 // 3
+
+    def _index(self, pairs: slice, columns: slice, dtype: torch.dtype) -> Tensor:
+        """Return the fine sample ``(pair, voxel)`` that each voxel of those columns reads."""
         spots = self.spots[:, pairs, None]
-        x, y, z = (
-            ((a - spots[..., k]) ** 2).to(dtype) for k, a in enumerate((self.x, self.y, self.z))
+        lateral = (
+            (self.lateral[0, columns] - spots[..., 0])
+            .square_()
+            .addcmul_(*[self.lateral[1, columns] - spots[..., 1]] * 2)
         )
-        across = (y[..., None] + z[..., None, :]).flatten(-2)[:, :, None]
-        for rows in blocks(self.shape[0], across[0].numel(), spots.device):
-            legs = (x[:, :, rows, None] + across).sqrt_()
-            path = legs[0] if len(legs) == 1 else legs[0].add_(legs[1])
-            path.add_(self.shift).clamp_(0, (self.n_bins + 1) * OVERSAMPLING)
-            yield rows, path.long().flatten(1)
+        legs = (
+            lateral.to(dtype)[..., None] + (self.z - spots[..., 2]).square_().to(dtype)[:, :, None]
+        ).sqrt_()
+        path = legs[0] if len(legs) == 1 else legs[0].add_(legs[1])
+        return path.add_(self.shift).clamp_(0, (self.n_bins + 1) * OVERSAMPLING).long().flatten(1)

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from nloskit.physics.banded import Banded
-from nloskit.physics.blocks import blocks, skewed
+from nloskit.physics.blocks import each_block, skewed
 
 
 def padded_length(minimum: int) -> int:
@@ -27,15 +27,16 @@ def time_spectrum(
     n_kept = n_fft // 2 + 1
     planes = skewed((n_kept, len(rows)), rows, rows.dtype.to_complex())
     transform = torch.fft.fft if rows.is_complex() else torch.fft.rfft
-    runs = list(blocks(len(rows), n_fft // 2, rows.device))
-    scratch = rows.new_zeros((runs[0].stop, n_fft))
-    for run in runs:
-        padded = scratch[: run.stop - run.start]
+
+    def work(run: slice) -> None:
+        padded = rows.new_zeros((run.stop - run.start, n_fft))
         if before is None:
             padded[:, : rows.shape[1]] = rows[run]
         else:
             before.multiply(rows[run], transpose=transpose, out=padded)
         planes[:, run] = transform(padded)[:, :n_kept].T
+
+    each_block(len(rows), n_fft // 3, rows.device, work)
     return planes.view(n_kept, *cubes.shape[:-1])
 
 
@@ -49,7 +50,8 @@ def time_signal(
     n_fft = 2 * (len(planes) - 1)
     columns, rows = planes.view(len(planes), -1), out.view(-1, out.shape[-1])
     n_samples = rows.shape[1] if after is None else after.shape[not transpose]
-    for run in blocks(len(rows), n_fft // 2, rows.device):
+
+    def work(run: slice) -> None:
         if one_sided:
             signal = leading_fft(columns[:, run], n_fft, inverse=True)
             signal = signal if out.is_complex() else signal.real
@@ -59,6 +61,8 @@ def time_signal(
             rows[run] = signal[:, :n_samples]
         else:
             after.multiply(signal[:, :n_samples], transpose=transpose, out=rows[run])
+
+    each_block(len(rows), n_fft // 3, rows.device, work)
 
 
 def leading_fft(values: Tensor, length: int, *, inverse: bool = False) -> Tensor:

@@ -1,6 +1,7 @@
 """Stolt's mapping: a wave recorded on the wall, traced back to where it was at time zero."""
 
 import math
+from functools import partial
 
 import numpy as np
 import torch
@@ -8,7 +9,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from nloskit.physics import spectral
-from nloskit.physics.blocks import blocks, empty, skewed
+from nloskit.physics.banded import Banded, scaling
+from nloskit.physics.blocks import blocks, each_block, empty, skewed
 from nloskit.physics.cone import LightCone
 from nloskit.physics.operator import LinearOperator
 
@@ -20,8 +22,6 @@ class Stolt(LinearOperator):
     The spectrum is interpolated linearly about the middle of the time window, and the field is
     first divided by the taper that such interpolation causes, so far objects are not dimmed.
     """
-
-    taper: Tensor
 
     def __init__(self, cone: LightCone, gains: NDArray) -> None:
         super().__init__()
@@ -37,60 +37,68 @@ class Stolt(LinearOperator):
             n_fft * cone.bin_length / 2 / (self.padded[k] * cone.pitch[k]) for k in (0, 1)
         ]
         taper = gains * np.sinc((np.arange(n_bins) - self.middle) / n_fft) ** -2
-        self.keep("taper", torch.from_numpy(taper))
+        self.taper = Banded(scaling(taper))
 
     def _forward(self, values: Tensor) -> Tensor:
-        return self._migrate(values * self.taper.to(values), values.dtype.to_complex(), False)
+        return self._migrate(values, values.dtype.to_complex(), False)
 
     def _adjoint(self, values: Tensor) -> Tensor:
-        field = self._migrate(values, values.dtype.to_real(), True)
-        return field.mul_(self.taper.to(field))
+        return self._migrate(values, values.dtype.to_real(), True)
 
     def _migrate(self, values: Tensor, dtype: torch.dtype, adjoint: bool) -> Tensor:
         out = empty(values.shape, values, dtype)
         cubes, results = (t.reshape(-1, *self.shape) for t in (values, out))
-        (n_x, n_y, _), (_, n_ky, n_fft), device = self.shape, self.padded, values.device
-        frequencies = torch.arange(n_fft // 2 + 1, device=device, dtype=torch.float64)
-        centring = torch.exp(2j * math.pi * self.middle / n_fft * frequencies)
-        centring = centring.to(dtype.to_complex())[:, None, None, None]
-        for batch in blocks(len(cubes), math.prod(self.shape), device):
-            planes = spectral.time_spectrum(cubes[batch], n_fft)
-            n_f, n_cubes = planes.shape[:2]
-            runs = list(blocks(n_f, n_cubes * n_x * n_ky, device))
-            rows = skewed((n_ky, n_cubes, n_f, n_x), planes)
-            for run in runs:
-                block = planes[run] if adjoint else planes[run] * centring[run]
-                rows[:, :, run] = spectral.trailing_fft(block, n_ky).permute(3, 1, 0, 2)
-            self._remap(rows, adjoint)
-            for run in runs:
-                block = spectral.leading_fft(rows[:, :, run], n_ky, inverse=True)
-                planes[run] = block[..., :n_y].transpose(0, 1)
-            del rows
-            if adjoint:
-                planes *= centring.conj()
-            spectral.time_signal(planes, results[batch], None, one_sided=True)
+        before, after = (None, self.taper) if adjoint else (self.taper, None)
+        for batch in blocks(len(cubes), math.prod(self.shape), values.device):
+            planes = spectral.time_spectrum(cubes[batch], self.padded[2], before)
+            self._through_rows(planes, adjoint)
+            spectral.time_signal(planes, results[batch], after, one_sided=True)
         return out
 
-    def _remap(self, rows: Tensor, adjoint: bool) -> None:
-        """Map temporal to axial frequency in ``(ky, batch, f, x)``, in place."""
+    def _through_rows(self, planes: Tensor, adjoint: bool) -> None:
+        """Transform ``(f, batch, x, y)`` along y, remap each ky, and transform back, in place."""
+        (n_f, n_cubes, n_x, n_y), (n_kx, n_ky, n_fft) = planes.shape, self.padded
+        frequencies = torch.arange(n_f, device=planes.device, dtype=torch.float64)
+        centring = torch.exp(2j * math.pi * self.middle / n_fft * frequencies)
+        centring = centring.to(planes.dtype)[:, None, None, None]
+        rows = skewed((n_ky, n_cubes, n_f, n_x), planes)
+
+        def there(run: slice) -> None:
+            block = planes[run] if adjoint else planes[run] * centring[run]
+            rows[:, :, run] = spectral.trailing_fft(block, n_ky).permute(3, 1, 0, 2)
+
+        def back(run: slice) -> None:
+            block = spectral.leading_fft(rows[:, :, run], n_ky, inverse=True)[..., :n_y].transpose(
+                0, 1
+            )
+            planes[run] = block * centring[run].conj() if adjoint else block
+
+        each_block(n_f, n_cubes * n_x * n_ky, planes.device, there)
+        remap = partial(self._remap, rows, adjoint)
+        each_block(n_ky // 2 + 1, n_cubes * n_f * n_kx, planes.device, remap)
+        each_block(n_f, n_cubes * n_x * n_ky, planes.device, back)
+
+    def _remap(self, rows: Tensor, adjoint: bool, run: slice) -> None:
+        """Map temporal to axial frequency in some rows of ``(ky, batch, f, x)`` and their mirrors."""
         (n_ky, n_cubes, n_f, n_x), n_kx = rows.shape, self.padded[0]
-        for run in blocks(n_ky // 2 + 1, 2 * n_cubes * n_f * n_kx, rows.device):
-            ky = torch.arange(run.start, run.stop, device=rows.device)
-            both = torch.cat([ky, -ky % n_ky])  # They share their weights.
-            spectra = spectral.trailing_fft(rows.index_select(0, both), n_kx)
-            spectra = spectra.view(2, len(ky), n_cubes, -1)
-            index, below, above = self._weights(ky, rows.dtype.to_real())
-            index = index.expand_as(spectra)
+        ky = torch.arange(run.start, run.stop, device=rows.device)
+        index, below, above = self._weights(ky, rows.dtype.to_real())
+        index = index.expand(-1, n_cubes, -1)
+        # Rows 0 and n / 2 are their own mirrors.
+        inner = slice(int(run.start == 0), len(ky) - int(run.stop > n_ky // 2))
+        for which, part in ((ky, slice(None)), (n_ky - ky[inner], inner)):
+            if not len(which):
+                continue
+            spectra = spectral.trailing_fft(rows.index_select(0, which), n_kx).flatten(2)
             if adjoint:
                 mapped = torch.zeros_like(spectra)
-                mapped.scatter_add_(3, index, spectra * below.conj())
-                mapped[..., n_kx:].scatter_add_(3, index, spectra * above.conj())
+                mapped.scatter_add_(2, index[part], spectra * below[part].conj())
+                mapped[..., n_kx:].scatter_add_(2, index[part], spectra * above[part].conj())
             else:
-                mapped = spectra.gather(3, index).mul_(below)
-                mapped.addcmul_(spectra[..., n_kx:].gather(3, index), above)
-            mapped = spectral.trailing_ifft(mapped.view(-1, n_cubes, n_f, n_kx), n_x)
-            for row, source in zip(both.tolist(), mapped, strict=True):
-                rows[row] = source
+                mapped = spectra.gather(2, index[part]).mul_(below[part])
+                mapped.addcmul_(spectra[..., n_kx:].gather(2, index[part]), above[part])
+            mapped = spectral.trailing_ifft(mapped.unflatten(2, (n_f, n_kx)), n_x)
+            rows.index_copy_(0, which, mapped)
 
     def _weights(self, ky: Tensor, dtype: torch.dtype) -> tuple[Tensor, Tensor, Tensor]:
         """For each (kz, kx): the flat index of the sample below it, and both samples' weights."""

@@ -3,10 +3,7 @@
 Nothing here imports torch: a method's code is imported when it is first used.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from nloskit.core.errors import InputError
 from nloskit.core.options import Option

@@ -32,7 +32,7 @@ def draw_result(result: Reconstruction, figure: Figure) -> Figure:
     """Draw front, depth, top and side views, as someone standing at the wall sees the scene."""
     spacing = {
         "left": 0.08,
-        "right": 0.93,
+        "right": 0.89,
         "bottom": 0.07,
         "top": 0.91,
         "hspace": 0.27,
