@@ -29,7 +29,7 @@ SCANS = {
 }
 
 
-def counts_of(capture, background=0.0):
+def counts_of(capture, background=None):
     preparation, calibrated = choose(capture, background=background)
     return preparation.counts(calibrated)
 

@@ -1,9 +1,12 @@
+import itertools
+
 import numpy as np
 import pytest
 import torch
 from scenes import counted, echoes, plate, wall
 
 import nloskit
+from nloskit.methods.clock import Clock
 from nloskit.metrics import score
 from nloskit.prepare.counts import poisson_deviance
 from nloskit.simulate import SceneSource, make_rig
@@ -72,3 +75,23 @@ def test_adam_takes_the_steps_of_torch_s():
         theirs.cosh().sum().backward()
         reference.step()
     torch.testing.assert_close(ours, theirs)
+
+
+def test_an_interrupted_fit_returns_what_it_has():
+    def interrupt(share):
+        if share > 0.2:
+            raise KeyboardInterrupt
+
+    capture = counted(echoes(plate((0, 0, 0.5), (0.2, 0.2)), wall((8, 8))), 2000)
+    result = nloskit.reconstruct(capture, progress=interrupt)
+    assert "interrupted" in result.steps[-1]
+    assert result.depth.nanmedian() == pytest.approx(0.5, abs=0.005)
+
+
+def test_a_budget_shortens_a_stage_but_lets_its_schedule_end(monkeypatch):
+    seconds = itertools.count()
+    monkeypatch.setattr("nloskit.methods.clock.time.monotonic", lambda: next(seconds))
+    clock = Clock(1000, None, budget=41)
+    shares = list(clock.stage(500))
+    assert len(shares) == 20 and shares[-1] == pytest.approx(0.95)
+    assert "within 41 s" in clock.steps[0]

@@ -22,3 +22,4 @@ class Fitted:
     predict: Callable[[Capture], Tensor]
     #: The same from a fit that never saw the withheld part of `Counts.split`, if one was made.
     predict_blind: Callable[[Capture], Tensor] | None = None
+    cut_short: bool = False  #: By a time budget or an interruption.

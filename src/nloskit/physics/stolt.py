@@ -79,7 +79,7 @@ class Stolt(LinearOperator):
         each_block(n_f, n_cubes * n_x * n_ky, planes.device, back)
 
     def _remap(self, rows: Tensor, adjoint: bool, run: slice) -> None:
-        """Map temporal to axial frequency in some rows of ``(ky, batch, f, x)`` and their mirrors."""
+        """Map f to kz in some rows of ``(ky, batch, f, x)``, and in their mirror images."""
         (n_ky, n_cubes, n_f, n_x), n_kx = rows.shape, self.padded[0]
         ky = torch.arange(run.start, run.stop, device=rows.device)
         index, below, above = self._weights(ky, rows.dtype.to_real())

@@ -16,6 +16,7 @@ from llvmlite import ir
 from numba.extending import intrinsic
 from torch import Tensor
 
+from nloskit.physics.compiled import launch, thread_count
 from nloskit.physics.reflectance import DIFFUSE
 from nloskit.physics.surfels import GRAZING, NEAREST, ROUNDING, Job
 
@@ -38,33 +39,18 @@ _threaded = _jit(cache=True, nogil=True, parallel=True)
 def forward(columns: Tensor, job: Job) -> Tensor:
     """Return the histograms ``(pairs, bins)`` of the surfels ``(8, surfels)``."""
     histograms = torch.empty(len(job.scan), job.scan.n_bins, dtype=torch.float32)
-    _run(_render, _render_threaded, _n_threads(), *_pack(columns, job), histograms.numpy())
+    launch(_render, _render_threaded, thread_count(), *_pack(columns, job), histograms.numpy())
     return histograms
 
 
 def backward(columns: Tensor, job: Job, gradient: Tensor) -> Tensor:
     """Return the gradient of `columns`, given that of the histograms."""
     tiles, *rest = _pack(columns, job)
-    n_threads = _n_threads()
+    n_threads = thread_count()
     shares = np.zeros((n_threads, *tiles.shape), np.float32)
-    _run(_pull, _pull_threaded, n_threads, tiles, *rest, gradient.contiguous().numpy(), shares)
+    launch(_pull, _pull_threaded, n_threads, tiles, *rest, gradient.contiguous().numpy(), shares)
     rows = shares.sum(0).reshape(-1, 8, _TILE).transpose(1, 0, 2).reshape(8, -1)
     return torch.from_numpy(rows[:, : columns.shape[1]])
-
-
-def _n_threads() -> int:
-    return min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
-
-
-def _run(serial: Any, threaded: Any, n_threads: int, *arguments: Any) -> None:
-    if n_threads == 1:  # As in a forked data loader, where OpenMP must not be touched.
-        serial(0, 1, *arguments)
-        return
-    torch_threads = torch.get_num_threads()
-    numba.set_num_threads(n_threads)
-    threaded(n_threads, *arguments)
-    if torch.get_num_threads() != torch_threads:  # Numba's start-up resets a shared OpenMP.
-        torch.set_num_threads(torch_threads)
 
 
 def _pack(columns: Tensor, job: Job) -> tuple[Any, ...]:

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from nloskit.physics.surfels_compiled import _n_threads, _run
+from nloskit.physics.compiled import launch, thread_count
 from nloskit.physics.transport import NEAREST, OVERSAMPLING, Transport
 
 _TILE = 256
@@ -35,7 +35,7 @@ def forward(transport: Transport, values: Tensor) -> Tensor:
 def adjoint(transport: Transport, histograms: Tensor) -> Tensor:
     """Return the back-projection of `histograms`."""
     n_cells, n_channels = transport.points.shape[1], transport.n_channels
-    shares = histograms.new_zeros((_n_threads(), -(-n_cells // _TILE), n_channels * _TILE))
+    shares = histograms.new_zeros((thread_count(), -(-n_cells // _TILE), n_channels * _TILE))
     _launch(transport, transport.points, shares, histograms.detach().contiguous(), True)
     return shares.sum(0).view(-1, n_channels, _TILE).transpose(0, 1).flatten(1)[:, :n_cells]
 
@@ -52,7 +52,7 @@ def _launch(
     rig = spots[0], spots[1] if len(spots) > 1 else None, transport.n_channels > 1 or None
     law = np.float32(transport.scale), np.float32(transport.shift), transport.slant
     arrays = _tiles(points).numpy(), values.numpy(), histograms.numpy()
-    _run(_carry, _carry_threaded, _n_threads(), *rig, law, *arrays, backwards)
+    launch(_carry, _carry_threaded, thread_count(), *rig, law, *arrays, backwards)
 
 
 @_jit(forceinline=True, no_cpython_wrapper=True, fastmath=_MATH)

@@ -104,7 +104,10 @@ def _extent(
     elif abs(profile.floor) > 1e-4 * profile.mean[profile.paths >= gate].max(initial=0):
         line = f"background: subtracted {profile.floor:.3g} a bin on average"
         chosen = chosen.changed(
-            line, background=profile.floor, quiet=torch.from_numpy(profile.quiet)
+            line,
+            background=profile.floor,
+            quiet=torch.from_numpy(profile.quiet),
+            gated=profile.gated,
         )
     else:
         chosen = chosen.changed("background: none found")

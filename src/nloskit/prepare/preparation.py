@@ -35,6 +35,7 @@ class Preparation:
     gate: float = 0.0  #: Light before this path is dropped, in metres.
     background: float = 0.0  #: Per raw bin.
     quiet: Tensor | None = None  #: Raw bins from which each point's own background is measured.
+    gated: bool = False  #: Whether a long silence in one histogram means a closed gate.
     window: tuple[float, float] = (0.0, math.inf)  #: Paths kept, in metres.
     fade: float = 0.0  #: Path over which the end of the window fades out, in metres.
     rebin: int = 1
@@ -80,7 +81,8 @@ class Preparation:
         unit = 1.0 if are_counts(histograms) else photon_value(values)
         if self.background:
             # Silence for so long that background should have broken it means a closed gate.
-            active = recording(histograms) | (histograms != 0)
+            lit = histograms if self.gated else histograms.abs().sum(0, keepdim=True)
+            active = recording(lit) | (lit != 0)
             before = active.cumsum(-1) == 0
             for side in (before, ~active & ~before):
                 closed = side.sum(-1, keepdim=True) * self.background > _SILENCE * unit

@@ -38,6 +38,7 @@ class Profile:
     floor: float  #: Background per bin; 0 if the mean never levels off.
     noise: float  #: Deviation of one histogram's background, averaged over 2 cm of path.
     quiet: NDArray  #: Bins that hold nothing but background.
+    gated: bool  #: Whether a long silence in a histogram means that its gate was closed.
 
     @classmethod
     def of(cls, capture: Capture, sample: Tensor) -> "Profile":
@@ -54,16 +55,18 @@ class Profile:
         # Where gates open at different times, count only the histograms that are recording.
         level = np.where(on > 0.9, inner / len(sample) / on.clip(0.9), np.inf)
         quiet = _plateau(level, error)
-        if not (quiet.any() and _is_even(sample, active, torch.from_numpy(quiet).to(active))):
+        gated = quiet.any() and _is_even(sample, active, torch.from_numpy(quiet).to(active))
+        if not gated:
             # Then the silences are not gates: the background is sparse, or there is none.
             lit = total != 0
             level = np.where((lit.cumsum() > 0) & (lit[::-1].cumsum()[::-1] > 0), mean, np.inf)
-            quiet = _plateau(level, error)
+            edge = len(mean) // 50 + 1
+            quiet = _plateau(level, error) & (lit[:edge].any() and lit[-edge:].any())
         floor = float(level[quiet].mean()) if quiet.any() else 0.0
         deviation = float(np.median(error[quiet])) if quiet.any() else 0.0
         noise = deviation * math.sqrt(width * len(sample) * min(1, capture.bin_length / _CELL))
         above = inner / len(sample) - floor * on if floor else mean
-        return cls(capture.paths.numpy(), mean, error, above, floor, noise, quiet)
+        return cls(capture.paths.numpy(), mean, error, above, floor, noise, quiet, bool(gated))
 
     def gate(self, zone: float) -> int:
         """Return the first bin after the wall's own return and its tail; 0 if there is none.

@@ -40,13 +40,15 @@ def best_fit(counts: Counts, progress: Progress | None, **options: object) -> Re
     ignorant = withheld.misfit(average)
 
     def run(name: str, data: Counts) -> Fitted:
-        return registry.find(name).load()(data, progress=progress, **options)
+        method = registry.find(name)
+        shared = {o.name: options[o.name] for o in method.options if o.name in options}
+        return method.load()(data, progress=progress, **shared)
 
     name, fitted = "surfel", run("surfel", counts)
     predicted = (fitted.predict_blind or fitted.predict)(withheld.capture)
     misfit = withheld.misfit(predicted)
     explained = _explained(withheld, predicted, misfit, ignorant)
-    if explained < _WELL_EXPLAINED:
+    if explained < _WELL_EXPLAINED and not fitted.cut_short:
         predicted = run("csa", known).predict(withheld.capture)
         if is_worse(misfit, other := withheld.misfit(predicted), 2.0, 0.01):
             name, fitted, misfit = "csa", run("csa", counts), other

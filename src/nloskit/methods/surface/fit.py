@@ -3,13 +3,13 @@
 import copy
 import dataclasses
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
 import torch
 from torch import Tensor
 
+from nloskit.methods.clock import Clock
 from nloskit.methods.surface.model import Model, shadows_of, totals_of
 from nloskit.methods.surface.prior import roughness
 from nloskit.methods.surface.sheets import Maps, Sheets, grow, spread
@@ -40,15 +40,17 @@ class Stage:
     learn_law: bool = False
 
 
-def descend(model: Model, counts: Counts, stage: Stage, tick: Callable[[], None]) -> Model:
-    """Return `model` improved to fit `counts`; `tick` is called at every step."""
+def descend(model: Model, counts: Counts, stage: Stage, clock: Clock) -> Model:
+    """Return `model` improved to fit `counts`, as far as `clock` allows."""
     descent = _Descent(model, counts, stage)
-    for step in range(stage.steps):
-        descent.advance(step)
-        tick()
+    with clock:
+        for step, done in enumerate(clock.stage(stage.steps)):
+            descent.advance(step, done)
     with torch.no_grad():
-        found = {"instrument": descent.tool, "law": descent.law, "dispersion": descent.dispersion}
-        return dataclasses.replace(model, maps=descent.sheets(), **found)  # type: ignore[arg-type]
+        maps = descent.sheets()
+    return dataclasses.replace(
+        model, maps=maps, instrument=descent.tool, law=descent.law, dispersion=descent.dispersion
+    )
 
 
 class _Descent:
@@ -84,8 +86,8 @@ class _Descent:
         self.optimiser = Adam(groups)
         self.generator = torch.Generator().manual_seed(0)
 
-    def advance(self, step: int) -> None:
-        stage, done, maps = self.stage, step / self.stage.steps, self.sheets()
+    def advance(self, step: int, done: float) -> None:
+        stage, maps = self.stage, self.sheets()
         if step % _REFRESH == 0:
             self._refresh(maps, done)
         rows: slice | Tensor = slice(None)

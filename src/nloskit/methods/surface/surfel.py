@@ -1,14 +1,13 @@
 """The surfel fit: a surface that explains the counts, for any scan pattern."""
 
 import dataclasses
-import itertools
 import math
-from collections.abc import Callable
 
 import torch
 from torch import Tensor
 
 from nloskit.core.errors import InputError
+from nloskit.methods.clock import Clock
 from nloskit.methods.fitted import Fitted, Progress
 from nloskit.methods.surface.fit import Stage, descend
 from nloskit.methods.surface.instrument import Instrument
@@ -37,6 +36,7 @@ def surfel(
     iterations: int | None = None,
     bounds: tuple[float, ...] | None = None,
     threshold: float | None = None,
+    budget: float | None = None,
 ) -> Fitted:
     """Fit up to three height fields, the reflectance and the instrument to `counts`.
 
@@ -50,31 +50,28 @@ def surfel(
         ``x0, x1, y0, y1, z0, z1`` in metres, within which the scene is looked for.
     threshold
         Share of the typical albedo below which there is no surface.
+    budget
+        Seconds after which to stop. Ctrl-C also returns the fit so far.
     """
     n = len(counts.histograms)
     if n < _FEWEST_HISTOGRAMS:
         raise InputError(f"surfel needs {_FEWEST_HISTOGRAMS} histograms or more; got {n}. Use bp.")
     iterations = iterations or round(_STEPS[2] * min(max(1, math.sqrt(n / 128)), 4))
-    total, ticks = _STEPS[0] + 6 * _STEPS[1] + iterations, itertools.count(1)
-
-    def tick() -> None:
-        if progress is not None:
-            progress(min(next(ticks) / total, 1.0))
-
+    clock = Clock(_STEPS[0] + 5 * _STEPS[1] + iterations, progress, budget)
     known, withheld = counts.split()
-    model = rough_fit(known, bounds, tick)
+    model = rough_fit(known, bounds, clock)
     model = _refined(model, known, _CELLS[1])
     stage = Stage(
         steps=_STEPS[1],
         weight=_first_weight(known, model.dispersion),
         detail=_extent(model.maps) / _DETAILS,
     )
-    trial, stage = _validated(model, stage, known, withheld, tick)
+    trial, stage = _validated(model, stage, known, withheld, clock)
 
     # More points call for more weight, as in `_first_weight`.
     strength = weight * stage.weight * _first_weight(counts, 1.0) / _first_weight(known, 1.0)
     last = Stage(steps=iterations, weight=strength, detail=stage.detail)
-    model = descend(_refined(trial, counts, _CELLS[2]), counts, last, tick)
+    model = descend(_refined(trial, counts, _CELLS[2]), counts, last, clock)
 
     law = model.law
     steps = (
@@ -83,17 +80,23 @@ def surfel(
         *model.instrument.describe(),
         f"prior: strength {strength:.2g}, from the photons and the withheld scan points",
         f"fit: deviance {model.dispersion:.2f} times that of counting noise",
+        *clock.steps,
     )
     result = picture_of(model.maps, model.light(counts), threshold)
     given = {"weight": weight, "iterations": iterations, "bounds": bounds, "threshold": threshold}
     options = {name: value for name, value in given.items() if value is not None}
-    return Fitted(result.replace(options=options, steps=steps), model.predict, trial.predict)
+    return Fitted(
+        result.replace(options=options, steps=steps),
+        model.predict,
+        trial.predict,
+        bool(clock.steps),
+    )
 
 
 def rough_fit(
     counts: Counts,
     bounds: tuple[float, ...] | None = None,
-    tick: Callable[[], None] = lambda: None,
+    clock: Clock | None = None,
     *,
     law: Reflectance | None = DIFFUSE,
 ) -> Model:
@@ -109,7 +112,12 @@ def rough_fit(
             reach=6,
             learn_law=law is None,
         )
-        return descend(Model(maps, Instrument(counts), law or DIFFUSE), counts, stage, tick)
+        return descend(
+            Model(maps, Instrument(counts), law or DIFFUSE),
+            counts,
+            stage,
+            clock or Clock(stage.steps, None, None),
+        )
 
 
 def _first_weight(counts: Counts, dispersion: float) -> float:
@@ -119,15 +127,17 @@ def _first_weight(counts: Counts, dispersion: float) -> float:
 
 
 def _validated(
-    model: Model, stage: Stage, known: Counts, withheld: Counts, tick: Callable[[], None]
+    model: Model, stage: Stage, known: Counts, withheld: Counts, clock: Clock
 ) -> tuple[Model, Stage]:
     """Choose the reflectance and the prior's weight by how well `withheld` is predicted."""
 
     def attempt(start: Model, **changes: float) -> tuple[Model, Tensor]:
-        fitted = descend(start, known, dataclasses.replace(stage, **changes), tick)  # type: ignore[arg-type]
+        fitted = descend(start, known, dataclasses.replace(stage, **changes), clock)  # type: ignore[arg-type]
         return fitted, fitted.misfit(withheld)
 
     best, misfit = attempt(model)
+    if clock.hurried:
+        return best, stage
     other, other_misfit = attempt(model, learn_law=True)
     if is_worse(misfit, other_misfit, 2.0, 0.015):
         model, best, misfit = other, other, other_misfit
