@@ -35,6 +35,9 @@ def alignment(capture: Capture) -> Retime | None:
             "The histograms end before the light reaches the wall. Check the start of the time "
             "axis, the delay and the device positions, which are all in metres."
         )
+    job = f"Aligning {capture.layout.n_pairs} histograms to {retime.n_bins} bins"
+    mend = "Check the delay's unit, or read less with --stride or --keep-bins."
+    require_memory(4 * capture.layout.n_pairs * retime.n_bins, job, mend, capture.transients.device)
     return retime
 
 

@@ -5,6 +5,7 @@ import math
 import torch
 
 from nloskit.core.capture import Capture
+from nloskit.core.memory import require_memory
 from nloskit.core.units import ps_from_path
 from nloskit.prepare.align import wall_delay
 from nloskit.prepare.detector import (
@@ -36,6 +37,12 @@ def choose(
 
     Returns the choices, and the capture calibrated but not yet cleaned.
     """
+    require_memory(
+        10 * capture.transients.numel(),
+        f"Preparing {capture.layout.n_pairs} histograms of {capture.n_bins} bins",
+        "Read less of the file with --stride or --keep-bins.",
+        capture.transients.device,
+    )
     capture, missing = mark_missing(capture)
     chosen = _timing(capture, Preparation().changed(missing), align, time_offset)
     if pile_up is not None:

@@ -42,7 +42,7 @@ def draw_result(result: Reconstruction, figure: Figure) -> Figure:
     draw_front(front, result)
     front.set_title("front, from the wall")
     picture = _draw(depth, result.depth, result, "xy", cmap="viridis_r")
-    depth.set_title("depth")
+    depth.set(title="depth", facecolor="0.9")
     figure.colorbar(picture, cax=depth.inset_axes((1.03, 0, 0.04, 1)), label="z (m)")
     volume = result.volume
     if volume is None:
