@@ -36,6 +36,8 @@ def full_result(shape=(3, 4, 5), dtype=np.float32):
         volume=ramp(x, y, z, dtype=dtype),
         normals=ramp(x, y, 3, dtype=dtype),
         albedo=2 * ramp(x, y, dtype=dtype),
+        points=ramp(2, 3, dtype=dtype),
+        point_normals=-ramp(2, 3, dtype=dtype),
         method="dlct",
         options={"snr": 0.5, "voxels": [3, 4, 5]},
         steps=("Gated 5 bins.", "Café"),
@@ -61,7 +63,7 @@ def full_capture(scan=(3, 4), dtype=np.float32):
         response=ramp(4),
         spot_size=0.02,
         speed=343.0,
-        truth=full_result(),
+        truth=full_result().replace(points=None, point_normals=None),
         notes=("One.", "Zwölf"),
     )
 
@@ -107,7 +109,7 @@ def test_captures(tmp_path_factory, suffix, scan, dtype, notes, data):
 @given(st.tuples(*[st.integers(1, 5)] * 3), DTYPES, TEXTS, st.data())
 def test_results(tmp_path_factory, suffix, shape, dtype, steps, data):
     result = full_result(shape, dtype).replace(steps=steps)
-    result = without_some(result, {"x", "y", "z", "image", "depth"}, data)
+    result = without_some(result, {"x", "y", "z", "image", "depth", "points"}, data)
     path = tmp_path_factory.mktemp("round") / f"a{suffix}"
     save(result, path)
     assert_same(load(path), result)
@@ -117,7 +119,8 @@ def test_results(tmp_path_factory, suffix, shape, dtype, steps, data):
 def test_version_1_files_open_whole(saved, suffix):
     """Never write these files again: they stand for what users have saved."""
     assert_same(load(saved / f"capture-v1.{suffix}"), full_capture())
-    assert_same(load(saved / f"result-v1.{suffix}"), full_result())
+    result = full_result().replace(points=None, point_normals=None)  # The files predate them.
+    assert_same(load(saved / f"result-v1.{suffix}"), result)
 
 
 @pytest.mark.parametrize("item", [full_capture(), full_result()])

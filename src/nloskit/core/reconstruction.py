@@ -14,7 +14,7 @@ from nloskit.core.tensors import as_real
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-#: Each array of a result and its axes; ``3`` is a vector's components.
+#: Each array of a result and its axes; ``3`` is a vector's components, and ``n`` counts points.
 ARRAYS = {
     "x": "x",
     "y": "y",
@@ -24,6 +24,8 @@ ARRAYS = {
     "volume": "xyz",
     "normals": "xy3",
     "albedo": "xy",
+    "points": "n3",
+    "point_normals": "n3",
 }
 
 
@@ -39,6 +41,8 @@ class Reconstruction:
     volume: Tensor | None = None  #: ``(x, y, z)``, on any scale.
     normals: Tensor | None = None  #: ``(x, y, 3)``: unit, facing the wall; NaN off the mask.
     albedo: Tensor | None = None  #: ``(x, y)``, on any scale.
+    points: Tensor | None = None  #: ``(n, 3)``: places on the surface, in metres.
+    point_normals: Tensor | None = None  #: ``(n, 3)``: unit, facing the wall.
     method: str = ""
     options: dict[str, Any] = field(default_factory=dict)  #: As used; JSON values only.
     steps: tuple[str, ...] = ()  #: Each assumption and choice on the way, a line each.
@@ -48,6 +52,7 @@ class Reconstruction:
         for name, values in self.arrays().items():
             object.__setattr__(self, name, as_real(values, name))
         lengths = {"x": self.x.numel(), "y": self.y.numel(), "z": self.z.numel(), "3": 3}
+        lengths["n"] = 0 if self.points is None else self.points.numel() // 3
         for name, values in self.arrays().items():
             wanted = tuple(lengths[axis] for axis in ARRAYS[name])
             if values.shape != wanted:

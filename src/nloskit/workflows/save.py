@@ -2,12 +2,14 @@
 
 import os
 import warnings
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from nloskit.core.errors import InputError
 from nloskit.core.options import Option
 from nloskit.io.atomic import replacing
+from nloskit.io.meshes import MESH_FORMATS, write_mesh
 
 if TYPE_CHECKING:
     from nloskit.core.capture import Capture
@@ -21,7 +23,7 @@ FORMAT = Option(
     choices=("nloskit", "ytal"),
 )
 _CONTAINERS = {".h5": "hdf5", ".hdf5": "hdf5", ".mat": "mat", ".npz": "npz"}
-_SUFFIXES = {"capture": (*_CONTAINERS,), "result": (*_CONTAINERS, ".png")}
+_SUFFIXES = {"capture": (*_CONTAINERS,), "result": (*_CONTAINERS, ".png", *MESH_FORMATS)}
 _SUFFIXES["any"] = _SUFFIXES["result"]
 
 
@@ -42,6 +44,11 @@ def check_output(path: str | os.PathLike[str], kind: str) -> None:
         raise InputError(f"{path}: You may not write there. Choose another place.")
 
 
+def meshes_last(paths: Iterable[Path]) -> list[Path]:
+    """Order outputs so that a result without a surface, which has no mesh, loses no other."""
+    return sorted(paths, key=lambda path: path.suffix.lower() in MESH_FORMATS)
+
+
 def save(
     item: "Capture | Reconstruction", path: str | os.PathLike[str], *, format: str | None = None
 ) -> None:
@@ -53,7 +60,8 @@ def save(
         What to write.
     path
         ``.h5``, ``.mat`` and ``.npz`` hold everything, and `load` returns it unchanged. ``.png``
-        is a result's figure. ``.hdf5`` is y-tal's layout for a capture, and ``.h5`` for a result.
+        is a result's figure, and ``.ply``, ``.obj`` or ``.glb`` the mesh of its surface.
+        ``.hdf5`` is y-tal's layout for a capture, and ``.h5`` for a result.
     format
         ``"nloskit"`` or ``"ytal"``, to choose a capture's HDF5 layout whatever the suffix.
         A capture that y-tal's layout would change is written only with ``"ytal"``, with a warning.
@@ -88,6 +96,10 @@ def save_with_report(
                 from nloskit.view.figure import write_result
 
                 write_result(item, temporary)
+            elif isinstance(item, Reconstruction) and suffix in MESH_FORMATS:
+                from nloskit.core.mesh import mesh_of
+
+                write_mesh(mesh_of(item), temporary)
             else:
                 native.write(item, temporary, _CONTAINERS[suffix])
     except InputError as error:

@@ -18,6 +18,7 @@ NAME = "nloskit"
 VERSION = 1
 _CAPTURE, _RESULT = "nloskit-capture", "nloskit-reconstruction"
 _VECTORS = ("laser_position", "sensor_position", "response")
+_AXIS_NAMES = {"3": "component", "n": "point"}
 _NUMBERS = ("bin_length", "start", "speed", "spot_size")
 
 
@@ -136,7 +137,7 @@ def _with_scales(entries: dict[str, Any]) -> tuple[dict[str, Any], dict[str, lis
         if key == "transients":
             axes = [*(f"scan{i}" for i in range(values.ndim - 1)), "t"]
         elif len(ARRAYS.get(key, "")) > 1:
-            axes = [group + slash + axis.replace("3", "component") for axis in ARRAYS[key]]
+            axes = [group + slash + _AXIS_NAMES.get(axis, axis) for axis in ARRAYS[key]]
         else:
             continue
         scales[name] = axes
