@@ -1,0 +1,1 @@
+"""The one training loop, and model files. Nothing here knows any optics."""

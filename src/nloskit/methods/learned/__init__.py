@@ -1,0 +1,1 @@
+"""Trained networks for thinly scanned grids. Their arrays are ``(batch, channel, x, y, t)``."""
