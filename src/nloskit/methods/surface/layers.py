@@ -8,13 +8,12 @@ from nloskit.methods.surface.seed import Cloud
 from nloskit.methods.surface.sheets import Maps
 from nloskit.physics.banded import Banded, smoothing
 
-_MOST_SHEETS = 3
 _LEAST_LIGHT = 0.008  # Share of the photons that earns a group of depths its own sheet.
 _LEAST_ISLAND = 0.012  # Share of the brightest island.
 _BORDER = 6  # Voxels.
 
 
-def sheets_of(cloud: Cloud) -> tuple[Maps, Tensor]:
+def sheets_of(cloud: Cloud, most: int = 3) -> tuple[Maps, Tensor]:
     """Return the maps, and a mask of the cells in which the cloud shows a surface."""
     low = cloud.position.amin(0) - _BORDER * cloud.pitch
     index = ((cloud.position - low) / cloud.pitch).round().long()
@@ -24,7 +23,7 @@ def sheets_of(cloud: Cloud) -> tuple[Maps, Tensor]:
     support = _blurred(light, (1.5, 1.5, 1.5))
     z = low[2] + torch.arange(light.shape[2], device=light.device) * cloud.pitch[2]
     depths, albedos, masks = [], [], []
-    for planes in _groups(support):
+    for planes in _groups(support, most):
         column = support[..., planes].sum(-1)
         sharp = (support[..., planes] / support[..., planes].max()) ** 3
         sharp = sharp * (sharp >= 0.2 * sharp.amax(-1, keepdim=True))
@@ -42,7 +41,7 @@ def sheets_of(cloud: Cloud) -> tuple[Maps, Tensor]:
     return maps, torch.stack(masks)
 
 
-def _groups(support: Tensor) -> list[slice]:
+def _groups(support: Tensor, most: int) -> list[slice]:
     """Split the depth planes at the gaps between objects, nearest first."""
     strength, light = support.amax((0, 1)), support.sum((0, 1))
     # A gap is a deep valley, whether the hills beside it are high or low.
@@ -50,7 +49,7 @@ def _groups(support: Tensor) -> list[slice]:
     solid = (strength > 0.15 * hills) & (strength > 0.01 * strength.max())
     edges = torch.nn.functional.pad(solid.int(), (1, 1)).diff().nonzero()[:, 0].view(-1, 2).tolist()
     groups = sorted((slice(*pair) for pair in edges), key=lambda planes: -light[planes].sum())
-    groups = groups[:1] + [g for g in groups[1:_MOST_SHEETS] if light[g].sum() > _LEAST_LIGHT]
+    groups = groups[:1] + [g for g in groups[1:most] if light[g].sum() > _LEAST_LIGHT]
     return sorted(groups, key=lambda planes: planes.start)
 
 

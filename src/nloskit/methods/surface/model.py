@@ -79,15 +79,20 @@ class Model:
         )
 
     @torch.no_grad()
-    def misfit(self, counts: Counts) -> Tensor:
-        """Return each histogram's deviance, once it has been allowed its own gain."""
+    def matched(self, counts: Counts) -> tuple[Tensor, Tensor]:
+        """Return the photons from the sheets, at each histogram's own gain, and all the others."""
         tool, recorded = self.instrument, counts.recorded
         floor = (counts.background + self.stray(counts.capture)) * recorded
         scene, measured = self.scene(counts.capture) * recorded, counts.histograms * recorded
         gains = tool.own_gains(
             tool.features(counts.capture), *totals_of(scene, measured, floor, self.dispersion)
         )
-        return poisson_deviance(measured, scene * gains + floor).sum(-1)
+        return scene * gains, floor
+
+    def misfit(self, counts: Counts) -> Tensor:
+        """Return each histogram's deviance."""
+        scene, floor = self.matched(counts)
+        return poisson_deviance(counts.histograms * counts.recorded, scene + floor).sum(-1)
 
 
 def totals_of(

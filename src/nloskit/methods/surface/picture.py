@@ -27,8 +27,9 @@ def picture_of(maps: Maps, light: Tensor, threshold: float | None) -> Reconstruc
     )
 
     found = maps.albedo > threshold * levels
-    # The sheets are in order of depth; where none is solid, show the brightest.
-    front = torch.where(found.any(0), found.int().argmax(0), maps.albedo.argmax(0))[None]
+    # Where no sheet is solid, show the brightest.
+    nearest = maps.depth.where(found, torch.inf).argmin(0)
+    front = torch.where(found.any(0), nearest, maps.albedo.argmax(0))[None]
     along_x, along_y = slopes(spread(spread(maps.depth, 2), 2), maps.pitch)
     facing = (1 + along_x**2 + along_y**2).rsqrt()
     normals = torch.stack(

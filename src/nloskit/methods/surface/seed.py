@@ -27,7 +27,6 @@ class Cloud:
     """Voxels of one size that explain the counts."""
 
     position: Tensor  #: ``(n, 3)``, metres.
-    weight: Tensor  #: ``(n,)``: albedo times area, on any scale.
     light: Tensor  #: ``(n,)``: the share of the photons that each accounts for.
     pitch: Tensor  #: ``(3,)``, metres.
 
@@ -59,7 +58,7 @@ def find_cloud(counts: Counts, bounds: tuple[float, ...] | None) -> Cloud:
             kept = _brightest(light, _MOST_VOXELS // (4 if level == 0 else 6))
             position = (position[kept, None] + corners * pitch).flatten(0, 1)
             weight, pitch = weight[kept].repeat_interleave(8) / 8, pitch / 2
-    return Cloud(position, weight, light, pitch)
+    return Cloud(position, light, pitch)
 
 
 def _brightest(light: Tensor, most: int) -> Tensor:

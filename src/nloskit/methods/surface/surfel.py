@@ -14,6 +14,7 @@ from nloskit.methods.surface.instrument import Instrument
 from nloskit.methods.surface.layers import main_parts, sheets_of
 from nloskit.methods.surface.model import Model
 from nloskit.methods.surface.picture import picture_of
+from nloskit.methods.surface.regrow import regrown
 from nloskit.methods.surface.seed import find_cloud
 from nloskit.methods.surface.sheets import Maps, grow
 from nloskit.physics.reflectance import DIFFUSE, Reflectance
@@ -24,6 +25,7 @@ _DETAILS = 48  # Features across the scene that the prior expects.
 _CELLS = (48, 64, 112)  # Across the scene: to find it, to compare settings, and to finish.
 _STEPS = (150, 90, 260)
 _WEIGHT_RATIO = 2.2
+_ENOUGH_TO_REGROW = 400  # Histograms; fewer seldom show a part that the first search missed.
 
 
 @torch.inference_mode(False)
@@ -38,7 +40,7 @@ def surfel(
     threshold: float | None = None,
     budget: float | None = None,
 ) -> Fitted:
-    """Fit up to three height fields, the reflectance and the instrument to `counts`.
+    """Fit a few height fields, the reflectance and the instrument to `counts`.
 
     Parameters
     ----------
@@ -66,7 +68,7 @@ def surfel(
         weight=_first_weight(known, model.dispersion),
         detail=_extent(model.maps) / _DETAILS,
     )
-    trial, stage = _validated(model, stage, known, withheld, clock)
+    trial, stage = _validated(model, stage, known, withheld, bounds, clock)
 
     # More points call for more weight, as in `_first_weight`.
     strength = weight * stage.weight * _first_weight(counts, 1.0) / _first_weight(known, 1.0)
@@ -127,9 +129,14 @@ def _first_weight(counts: Counts, dispersion: float) -> float:
 
 
 def _validated(
-    model: Model, stage: Stage, known: Counts, withheld: Counts, clock: Clock
+    model: Model,
+    stage: Stage,
+    known: Counts,
+    withheld: Counts,
+    bounds: tuple[float, ...] | None,
+    clock: Clock,
 ) -> tuple[Model, Stage]:
-    """Choose the reflectance and the prior's weight by how well `withheld` is predicted."""
+    """Choose reflectance, shadows, more parts and the prior's weight by predicting `withheld`."""
 
     def attempt(start: Model, **changes: float) -> tuple[Model, Tensor]:
         fitted = descend(start, known, dataclasses.replace(stage, **changes), clock)  # type: ignore[arg-type]
@@ -145,6 +152,12 @@ def _validated(
         other, other_misfit = attempt(dataclasses.replace(model, shadows=True))
         if is_worse(misfit, other_misfit, 1.0, 0.008):
             model, best, misfit = other, other, other_misfit
+    if len(known.histograms) > _ENOUGH_TO_REGROW and (more := regrown(best, known, bounds)):
+        other, other_misfit = attempt(more)
+        best, misfit = attempt(best)  # It must have had as many steps.
+        if is_worse(misfit, other_misfit, 2.0, 0.02):
+            best, misfit = other, other_misfit
+        model = best
     tried = {0: (best, misfit)}
     for side in (1, -1):
         tried[side] = attempt(model, weight=stage.weight * _WEIGHT_RATIO**side)
