@@ -1,0 +1,1 @@
+"""Methods that read geometry from the times of edges."""
