@@ -181,3 +181,12 @@ def test_echoes_without_background_are_not_taken_for_it():
 
 def test_an_object_close_to_the_wall_is_not_gated():
     assert nloskit.preparation_for(echoes((0.1, -0.1, 0.06), WALL)).gate == 0
+
+
+def test_a_common_gate_on_an_uneven_background_is_not_taken_for_darkness(clean):
+    ambient = 20 * np.exp(4 * WALL[..., :1])
+    counts = counted(clean, 20_000, background=ambient).transients
+    counts[..., :60] = counts[..., 125:] = 0
+    chosen = nloskit.preparation_for(clean.replace(transients=counts))
+    assert chosen.background == pytest.approx(ambient.mean(), rel=0.05)
+    assert chosen.window[1] <= 1.27

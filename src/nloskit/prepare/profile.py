@@ -57,11 +57,11 @@ class Profile:
         quiet = _plateau(level, error)
         gated = quiet.any() and _is_even(sample, active, torch.from_numpy(quiet).to(active))
         if not gated:
-            # Then the silences are not gates: the background is sparse, or there is none.
+            # Then the silences are not gates: the background is sparse, uneven, or absent.
             lit = total != 0
             level = np.where((lit.cumsum() > 0) & (lit[::-1].cumsum()[::-1] > 0), mean, np.inf)
-            edge = len(mean) // 50 + 1
-            quiet = _plateau(level, error) & (lit[:edge].any() and lit[-edge:].any())
+            ends = (_starts_at_once(lit[::side], on[::side], width) for side in (1, -1))
+            quiet = _plateau(level, error) & all(ends)
         floor = float(level[quiet].mean()) if quiet.any() else 0.0
         deviation = float(np.median(error[quiet])) if quiet.any() else 0.0
         noise = deviation * math.sqrt(width * len(sample) * min(1, capture.bin_length / _CELL))
@@ -165,6 +165,12 @@ def _plateau(level: NDArray, error: NDArray) -> NDArray:
     lowest = np.quantile(level[known], 0.02) if known.any() else 0.0
     plateau = level <= lowest + 0.1 * abs(lowest) + 4 * error
     return plateau & (plateau.sum() >= max(8, 0.05 * known.sum()))
+
+
+def _starts_at_once(lit: NDArray, on: NDArray, width: int) -> bool:
+    """Tell whether light starts with the record or with a common gate, as background would."""
+    first = int(lit.argmax())
+    return first <= len(lit) // 50 or bool(on[first : first + width + 2].max() > 0.9)
 
 
 def _is_even(histograms: Tensor, active: Tensor, quiet: Tensor) -> bool:
