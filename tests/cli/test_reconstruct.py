@@ -97,3 +97,9 @@ def test_methods_lists_the_registry(nlos):
 def test_help_imports_no_array_library():
     code = "import sys, nloskit.cli; sys.exit(bool({'torch', 'numpy'} & sys.modules.keys()))"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_a_mesh_that_cannot_be_made_loses_no_other_output(nlos, scan, tmp_path):
+    outputs = ("-o", tmp_path / "out.ply", "-o", tmp_path / "out.h5")
+    assert nlos("reconstruct", scan, "--threshold", "1", *outputs).code == 2
+    assert (tmp_path / "out.h5").exists()

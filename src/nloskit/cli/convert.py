@@ -8,12 +8,12 @@ import typer
 from nloskit.cli.common import note, refuse_overwriting, with_options
 from nloskit.io.options import LOAD_OPTIONS
 from nloskit.workflows.load import input_files, load
-from nloskit.workflows.save import FORMAT, check_output, save_with_report
+from nloskit.workflows.save import FORMAT, check_output, meshes_last, save_with_report
 
 _OUTPUT = typer.Option(
     "--output",
     "-o",
-    help="File to write: .h5 (ours), .hdf5 (y-tal's), .mat or .npz; .png for a result. Repeatable.",
+    help=".h5 (ours), .hdf5 (y-tal's), .mat or .npz; for a result also .png or a mesh. Repeatable.",
     metavar="OUT",
 )
 
@@ -33,7 +33,7 @@ def convert(
     item = load(file, **options)
     for line in getattr(item, "notes", ()):
         note(line)
-    for path in output:
+    for path in meshes_last(output):
         for line in save_with_report(item, path, format=layout):
             note(line)
         note(f"Wrote {path}")

@@ -21,7 +21,10 @@ def reconstruct(
     output: Annotated[
         list[Path],
         typer.Option(
-            "--output", "-o", help=".png, .h5, .mat or .npz; repeat for several.", metavar="OUT"
+            "--output",
+            "-o",
+            help=".png, .h5, .mat, .npz, or a mesh: .ply, .obj, .glb. Repeatable.",
+            metavar="OUT",
         ),
     ],
     method: Annotated[
@@ -35,7 +38,7 @@ def reconstruct(
 ) -> None:
     """Recover the hidden scene from a capture."""
     from nloskit.workflows.load import input_files, load_capture
-    from nloskit.workflows.save import check_output, save
+    from nloskit.workflows.save import check_output, meshes_last, save
 
     if method != "auto":
         registry.find(method)
@@ -52,6 +55,6 @@ def reconstruct(
     for step in result.steps:
         note(step)
     note("brightest point: x = {:.3f}, y = {:.3f}, z = {:.3f} m".format(*result.peak))
-    for path in output:
+    for path in meshes_last(output):
         save(result, path)
         note(f"wrote {path}")

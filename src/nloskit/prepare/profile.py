@@ -13,6 +13,7 @@ from nloskit.core.capture import Capture
 
 _CELL = 0.02  # Metres of path that a detector typically resolves.
 _BROAD = 9  # Faint light that lasts this many times longer than the smoothing also counts.
+_MOST = 0.6  # Share of the histograms.
 _FAINTEST = 0.005  # Share of the peak, after undoing r^2, below which light is not signal.
 
 
@@ -53,15 +54,20 @@ class Profile:
         roughness = np.convolve(np.pad(total, 1, "edge"), [1, -2, 1], "valid") ** 2 / 6
         error = np.sqrt(_running(np.median, roughness, 31) / 0.455 / width) / len(sample)
         # Where gates open at different times, count only the histograms that are recording.
-        level = np.where(on > 0.9, inner / len(sample) / on.clip(0.9), np.inf)
-        quiet = _plateau(level, error)
-        gated = quiet.any() and _is_even(sample, active, torch.from_numpy(quiet).to(active))
+        level = np.where(on > _MOST, inner / len(sample) / on.clip(_MOST), np.inf)
+        quiet, lit = _plateau(level, error), total != 0
+        abrupt, lasting = zip(
+            *(_end(lit[::side], on[::side], width) for side in (1, -1)), strict=True
+        )
+        gated = (
+            any(lasting)
+            and quiet.any()
+            and _is_even(sample, active, torch.from_numpy(quiet).to(active))
+        )
         if not gated:
             # Then the silences are not gates: the background is sparse, uneven, or absent.
-            lit = total != 0
             level = np.where((lit.cumsum() > 0) & (lit[::-1].cumsum()[::-1] > 0), mean, np.inf)
-            ends = (_starts_at_once(lit[::side], on[::side], width) for side in (1, -1))
-            quiet = _plateau(level, error) & all(ends)
+            quiet = _plateau(level, error) & all(abrupt)
         floor = float(level[quiet].mean()) if quiet.any() else 0.0
         deviation = float(np.median(error[quiet])) if quiet.any() else 0.0
         noise = deviation * math.sqrt(width * len(sample) * min(1, capture.bin_length / _CELL))
@@ -167,10 +173,15 @@ def _plateau(level: NDArray, error: NDArray) -> NDArray:
     return plateau & (plateau.sum() >= max(8, 0.05 * known.sum()))
 
 
-def _starts_at_once(lit: NDArray, on: NDArray, width: int) -> bool:
-    """Tell whether light starts with the record or with a common gate, as background would."""
+def _end(lit: NDArray, on: NDArray, width: int) -> tuple[bool, bool]:
+    """Judge how light begins, which tells background from an echo.
+
+    Returns whether it begins with the record or with a common gate, and whether most histograms
+    also have it soon.
+    """
     first = int(lit.argmax())
-    return first <= len(lit) // 50 or bool(on[first : first + width + 2].max() > 0.9)
+    abrupt = first <= len(lit) // 50 or bool(on[first : first + width + 2].max() > 0.9)
+    return abrupt, abrupt and bool(on[first : first + len(on) // 8 + 1].max() > _MOST)
 
 
 def _is_even(histograms: Tensor, active: Tensor, quiet: Tensor) -> bool:
