@@ -1,0 +1,1 @@
+"""Neural fields that are volume-rendered into histograms: `neus` and `netf`."""
