@@ -20,7 +20,8 @@ def clean():
 def with_wall_return(capture, delay=0.0):
     lag = capture.paths.numpy() - np.asarray(delay)[..., None]
     pulse = np.exp(-0.5 * (lag / 0.01) ** 2) + 0.1 * np.exp(-abs(lag) / 0.05) * (lag > 0)
-    return capture.replace(transients=capture.transients + 300 * capture.transients.max() * pulse)
+    counts = capture.transients.numpy()
+    return capture.replace(transients=counts + 300 * counts.max() * pulse)
 
 
 def depth_of(result):

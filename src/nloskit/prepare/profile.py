@@ -98,7 +98,7 @@ class Profile:
         weighted = rise * self.paths[peak:] ** 2
         scene = int(((weighted > 0.1 * weighted.max()) | (rise > abs(lowest))).argmax())
         valley = tail[: scene + 1]
-        if tail[0] - valley.min() < max(0.2 * tail[0], 6 * self.error[peak]):
+        if tail[0] - valley.min() < max(0.3 * tail[0], 8 * self.error[peak]):
             return 0
         return peak + int(
             (valley <= valley.min() + 2 * self.error[peak : peak + scene + 1]).argmax()
