@@ -63,6 +63,15 @@ def test_ssn_trains_for_a_scan_with_one_spot_held(nlos, tmp_path):
     assert result.options["solver"] == "phasor" and result.peak[2] == pytest.approx(0.5, abs=0.1)
 
 
+def test_like_takes_what_its_file_lacks(nlos, tmp_path):
+    bare, model = tmp_path / "bare.npy", tmp_path / "a.safetensors"
+    np.save(bare, nloskit.load(capture_file(tmp_path / "s.h5", 4)).transients.numpy())
+    lacking = ("--wall-size", 1, "--bin-length", 0.03)
+    options = ("--like", bare, *lacking, "--bins", 64, *TINY_SSN, *BRIEF, "--steps", 1)
+    assert nlos("train", "ssn", *options, "-o", model).code == 0
+    assert Geometry(**described(model)["geometry"]).pitch == pytest.approx([1 / 12] * 2)
+
+
 def test_it_learns_from_captures_with_or_without_a_truth(nlos, tmp_path):
     paths = [capture_file(tmp_path / f"{s}.h5", scene=s) for s in ("plate", "disc", "torus")]
     nloskit.save(nloskit.load(paths[1]).replace(truth=None), paths[1])
@@ -71,7 +80,7 @@ def test_it_learns_from_captures_with_or_without_a_truth(nlos, tmp_path):
     assert nlos("train", "unet", *paths, *options, "-o", model).code == 0
     geometry = Geometry(**described(model)["geometry"])
     assert geometry.points == (16, 16) and geometry.wall_size == pytest.approx((1, 1))
-    choose, random = scenes.recorded(paths, geometry, 1), np.random.default_rng(0)
+    choose, random = scenes.recorded(paths, nloskit.load, geometry, 1), np.random.default_rng(0)
     for split in ("train", "validation"):
         sample = choose(split, 0, 0, random)
         assert sample["depth"][sample["cover"] > 0.9].median() == pytest.approx(0.5, abs=0.03)
@@ -95,6 +104,12 @@ def test_examples_are_fresh_repeatable_and_consistent():
         # However the scene was turned, the pictures turned with the cube.
         volume = nloskit.plan(GEOMETRY.rig(), "lct")(batch["dense"])
         assert torch.max_pool2d(batch["cover"], 3, 1, 1).flatten()[volume.amax(-1).argmax()] > 0
+
+
+def test_scenes_outside_a_short_window_are_passed_over():
+    short = Geometry(points=(8,), wall_size=(1,), bins=32, bin_length=0.02, strides=(2,), start=0.9)
+    choose, random = scenes.rendered(short, None, 0, families="plates"), np.random.default_rng(0)
+    assert all(choose("validation", 0, k, random)["dense"].any() for k in range(20))
 
 
 def test_no_seed_reaches_the_evaluation_or_another_split():

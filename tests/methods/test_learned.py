@@ -70,7 +70,9 @@ def test_every_weight_gets_a_gradient(method, size):
     shapes = {"sparse": (2, 3, 32), "dense": (8, 12, 32)}
     shapes |= dict.fromkeys(("image", "cover", "plane"), (8 * zoom, 12 * zoom))
     batch = {name: torch.rand(2, *shape, generator=torch_random) for name, shape in shapes.items()}
-    losses.losses(network, batch | {"stride": torch.tensor([4])}, preset.weights)["loss"].backward()
+    terms = losses.losses(network, batch | {"stride": torch.tensor([4])}, preset.weights)
+    terms["loss"].backward()
+    assert all(term.requires_grad for term in terms.values())
     assert all(w.grad is not None and w.grad.isfinite().all() for w in network.parameters())
 
 
@@ -182,7 +184,7 @@ def test_a_model_is_needed_unless_one_ships(tmp_path, monkeypatch):
     [
         ("usm", [0.31529, 0.12595, 2.1795, 2.096, 0.131]),
         ("ssn", [0.29849]),
-        ("lfe", [0.10633, 1.4836, 2.8204]),
+        ("lfe", [0.10641, 1.6032, 3.0976]),
         ("unet", [0.045284, 0.29273, 1.4112]),
     ],
 )

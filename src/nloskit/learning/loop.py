@@ -119,7 +119,6 @@ class _Objective(nn.Module):
 def _launch(schedule: Schedule, device: torch.device) -> "Fabric":
     try:
         from lightning.fabric import Fabric
-        from lightning.fabric.strategies import DDPStrategy
     except ImportError:
         raise InputError("Training needs Lightning: pip install 'nloskit[train]'.") from None
 
@@ -134,7 +133,7 @@ def _launch(schedule: Schedule, device: torch.device) -> "Fabric":
         accelerator=device.type,
         devices=devices,
         num_nodes=schedule.machines,
-        strategy=DDPStrategy(broadcast_buffers=False) if several else "auto",
+        strategy="ddp" if several else "auto",
     )
     fabric.launch()
     return fabric

@@ -30,13 +30,13 @@ from nloskit.methods.learned.presets import PRESETS, Preset
 from nloskit.workflows.load import load_capture
 from nloskit.workflows.training import options as groups
 from nloskit.workflows.training.examples import Examples, HeldOut
-from nloskit.workflows.training.scenes import prepared, recorded, rendered
+from nloskit.workflows.training.scenes import Loader, prepared, recorded, rendered
 
 _PHOTONS, _JITTER_BINS = (300.0, 100_000.0), (0.5, 2.5)
 _FINE_TUNING = 0.3  # Share of the preset's learning rate.
 _CUBES_KEPT = 80  # Of rendered scenes and held-out examples.
 #: Bytes that a training step takes for each value of a dense cube.
-_STEP_BYTES = {"small": 300, "paper": 2000}
+_STEP_BYTES = {"small": 300, "paper": 2300}
 
 
 def train(
@@ -115,7 +115,11 @@ def _task(
     preset = PRESETS[method][size]
     dense = like is None and parent is None and bool(captures)
     usual = parent.geometry if parent else preset.geometry
-    geometry = _geometry(method, usual, captures[0] if dense else like, given, dense=dense)
+    load = _loader([*captures, *([] if like is None else [like])], given)
+    example = captures[0] if dense else like
+    geometry = _geometry(
+        method, usual, None if example is None else load(example), given, dense=dense
+    )
     seed, batch = given.get("seed", 0), given.get("batch", preset.batch)
     values = math.prod(geometry.points) * geometry.bins
     mend = "Lower --points, --bins or --batch, or use --preset small."
@@ -138,9 +142,10 @@ def _task(
         "photons": given.get("photons", _PHOTONS),
         "jitter": jitter or _JITTER_BINS,
     }
-    scenes = (
-        recorded(captures, geometry, zoom) if captures else rendered(geometry, zoom, seed, **kinds)
-    )
+    if captures:
+        scenes = recorded(captures, load, geometry, zoom)
+    else:
+        scenes = rendered(geometry, zoom, seed, **kinds)
     examples = Examples(scenes=scenes, geometry=geometry, z=getattr(network, "z", None), **data)
     count = given.get("held_out", groups.HELD_OUT)
     origin = {name: str(value) for name, value in kinds.items()}
@@ -162,8 +167,17 @@ def _task(
     return task, preset.rate * (_FINE_TUNING if parent else 1)
 
 
+def _loader(sources: list[Capture | Path], given: dict[str, Any]) -> Loader:
+    """With captures, the wall size and bin width are what their files lack, as elsewhere."""
+    names = [name for name in ("wall_size", "bin_ps", "bin_length") if sources and name in given]
+    if names and not any(isinstance(source, Path) for source in sources):
+        raise InputError(f"The capture gives the wall and the bins, so leave out {names[0]}.")
+    reading = {name: given.pop(name) for name in names}
+    return lambda item: item if isinstance(item, Capture) else load_capture(item, **reading)
+
+
 def _geometry(
-    method: str, usual: Geometry, like: Capture | Path | None, given: dict[str, Any], *, dense: bool
+    method: str, usual: Geometry, like: Capture | None, given: dict[str, Any], *, dense: bool
 ) -> Geometry:
     """Return `usual`, changed to suit `like` and the options; `dense` if `like` is a target."""
     changes = take(groups.GEOMETRY_OPTIONS, given)
@@ -177,16 +191,13 @@ def _geometry(
     sampling = {
         name: changes.pop(name) for name in ("points", "strides", "bins") if name in changes
     }
-    capture = like if isinstance(like, Capture) else load_capture(like)
     if dense and "points" not in sampling:
-        stride, pairs = (
-            max(sampling.get("strides", usual.strides)),
-            zip(grid_of(capture).shape, usual.points, strict=True),
-        )
+        stride = max(sampling.get("strides", usual.strides))
+        pairs = zip(grid_of(like).shape, usual.points, strict=True)
         sampling["points"] = [min(n, most) // stride * stride for n, most in pairs]
     usual = dataclasses.replace(usual, **sampling)
     fixed = bool(sampling.keys() - {"bins"})
-    suited = usual.suiting(prepared(capture), only_stride(method), keep_grid=fixed)
+    suited = usual.suiting(prepared(like), only_stride(method), keep_grid=fixed)
     return dataclasses.replace(suited, **changes)
 
 

@@ -13,7 +13,8 @@ class Preset:
     geometry: Geometry
     weights: dict[str, float]  #: Of the terms of the loss.
     rate: float
-    batch: int = 1  #: In each process.
+    #: In each process. With one, PyTorch's float32 convolutions on a CPU are several times slower.
+    batch: int = 2
 
 
 def _rig(points: int, bins: int, bin_length: float, *strides: int) -> Geometry:
@@ -57,6 +58,7 @@ PRESETS = {
             # The paper's 1e-6 times a sum over 9.8 million differences is 9.8 times their mean.
             _PICTURES | {"transients": 1.0, "similarity": 1e-5, "variation": 9.8},
             rate=1e-4,
+            batch=1,
         ),
         "small": Preset(
             _SMALL_VOLUME
@@ -85,7 +87,6 @@ PRESETS = {
             _rig(32, 256, path_from_ps(64), 4),
             {"transients": 1.0},
             rate=1.5e-3,
-            batch=2,
         ),
     },
     "lfe": {
@@ -101,7 +102,6 @@ PRESETS = {
             _SMALL_RIG,
             _REGRESSED,
             rate=1e-3,
-            batch=2,
         ),
     },
 }

@@ -130,11 +130,12 @@ class VolumeNetwork(nn.Module):
             parts = [self.refinement(fold(torch.cat(parts, 1), (1, 1, 1))).float()]
         brightest, plane = zip(*(part.max(-1) for part in parts), strict=True)
         views = torch.cat([*brightest, 1 - torch.cat(plane, 1) / (len(self.z) - 1)], 1)
+        learnt = parts[1 if self.refinement is None else 0]
         return Prediction(
             image=self.image(views),
             presence=_SCORE_GAIN * self.presence(views) - _SCORE_GAIN / 2,
-            scores=_SCORE_GAIN * parts[0][:, 0] - _SCORE_OFFSET,
-            features=None if self.refinement is None else parts[0],
+            scores=_SCORE_GAIN * learnt[:, 0] - _SCORE_OFFSET,
+            features=None if self.refinement is None else learnt,
         )
 
 

@@ -1,6 +1,7 @@
 """Dense cubes with their true pictures: rendered, or from the user's captures."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -20,7 +21,6 @@ from nloskit.simulate.pipeline import simulate
 from nloskit.simulate.staging import stage
 from nloskit.simulate.training import SceneSource
 from nloskit.workflows.evaluation.options import SEED
-from nloskit.workflows.load import load_capture
 from nloskit.workflows.reconstruct import Job, reconstruct
 
 SPLITS = ("train", "validation", "test")
@@ -28,8 +28,10 @@ SPLITS = ("train", "validation", "test")
 Sample = dict[str, Tensor]
 #: Gives a split's sample for a process's rank and an example's number.
 Scenes = Callable[[str, int, int, Generator], Sample]
+Loader = Callable[[Capture | Path], Capture]
 
 _USES, _IN_PLAY = 8, 32  # Of each rendering, and how many renderings take turns.
+_ATTEMPTS, _FEWEST_LIT = 64, 0.3  # The latter is a share of the histograms.
 _MATERIALS = ("diffuse",) * 6 + ("glossy", "retroreflective")
 
 
@@ -45,7 +47,6 @@ def rendered(geometry: Geometry, zoom: int | None, seed: int, **kinds: Any) -> S
     center, size = stage(rig)
     nearest = max(center[2] - 0.75 * size, float(rig.paths[rig.n_bins // 8]) / 2)
 
-    @lru_cache(_IN_PLAY + _USES)
     def render(split: str, index: int) -> Sample:
         random = np.random.default_rng([scene_seed(seed, split), index, 2])
         scene = sources[split].scene(index)
@@ -58,23 +59,32 @@ def rendered(geometry: Geometry, zoom: int | None, seed: int, **kinds: Any) -> S
         scene = scene.placed(center=scene.center + np.array([0, 0, clear]))
         spot = tuple(random.uniform(-0.5, 0.5, 2) * geometry.wall_size)
         like = rig if geometry.scan == "confocal" else geometry.rig(laser_spot=spot)
-        try:
-            capture = simulate(scene, like, material=str(random.choice(_MATERIALS)), compiled=True)
-        except InputError:  # Moved out of the time window; the source's own place is inside it.
-            capture = simulate(sources[split].scene(index), like, compiled=True)
+        capture = simulate(scene, like, material=str(random.choice(_MATERIALS)), compiled=True)
+        if capture.histograms.any(-1).float().mean() < _FEWEST_LIT:
+            raise InputError("The time window misses most of the light. Raise --bins.")
         assert capture.truth is not None
         pictures = _pictures(capture.truth, *geometry.pixels(zoom)) if zoom else {}
         return {"dense": capture.transients, **pictures}
 
+    @lru_cache(_IN_PLAY + _USES)
+    def visible(split: str, index: int) -> Sample:
+        """One scene that falls outside the time window must not end a long run."""
+        for attempt in range(1, _ATTEMPTS):
+            with suppress(InputError):
+                return render(split, index * _ATTEMPTS + attempt)
+        return render(split, index * _ATTEMPTS)
+
     def choose(split: str, rank: int, number: int, random: Generator) -> Sample:
         if split == "train":  # Rendering costs more than a step, so each scene serves several.
-            number = rank * 2**40 + max(0, number // _USES - int(random.integers(_IN_PLAY)))
-        return render(split, number)
+            number = rank * 2**40 + number // _USES + int(random.integers(_IN_PLAY))
+        return visible(split, number)
 
     return choose
 
 
-def recorded(captures: Sequence[Capture | Path], geometry: Geometry, zoom: int | None) -> Scenes:
+def recorded(
+    captures: Sequence[Capture | Path], load: Loader, geometry: Geometry, zoom: int | None
+) -> Scenes:
     """Return the user's dense scans, of which the last are kept for validation and the test."""
     if len(captures) < len(SPLITS):
         raise InputError(
@@ -83,7 +93,7 @@ def recorded(captures: Sequence[Capture | Path], geometry: Geometry, zoom: int |
         )
     samples = []
     for k, capture in enumerate(captures):
-        item = capture if isinstance(capture, Capture) else load_capture(capture)
+        item = load(capture)
         try:
             samples.append(_from_capture(item, geometry, zoom))
         except InputError as error:
