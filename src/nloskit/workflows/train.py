@@ -195,7 +195,8 @@ def _geometry(
         stride = max(sampling.get("strides", usual.strides))
         pairs = zip(grid_of(like).shape, usual.points, strict=True)
         sampling["points"] = [min(n, most) // stride * stride for n, most in pairs]
-    usual = dataclasses.replace(usual, **sampling)
+    bin_length = usual.bin_length * usual.bins / sampling.get("bins", usual.bins)
+    usual = dataclasses.replace(usual, bin_length=bin_length, **sampling)
     fixed = bool(sampling.keys() - {"bins"})
     suited = usual.suiting(prepared(like), only_stride(method), keep_grid=fixed)
     return dataclasses.replace(suited, **changes)

@@ -95,14 +95,18 @@ class Geometry:
             strides = (wanted,) if stride is None else (stride,)
             points = tuple(n * strides[0] for n in grid.shape)
         cells = zip(grid.shape, grid.pitch, points, strict=True)
+        wall_size = tuple(n * pitch * (1 - 1 / dense) for n, pitch, dense in cells)
+        # No shorter than the usual window, so that the model serves other scenes of the rig too.
         first, last = signal_span(signal)
+        usual = self.bins * self.bin_length * max(wall_size) / max(self.wall_size)
+        length = max(usual, 1.5 * (last - first))
         # Training scenes stand from a fifth to a half of the way through the window.
-        start, end = max(0.0, first - (last - first) / 3), last + (last - first) / 8
+        start = 0.0 if first < length / 2 and last < length else max(0.0, first - length / 4)
         return Geometry(
             points=points,
-            wall_size=tuple(n * pitch * (1 - 1 / dense) for n, pitch, dense in cells),
+            wall_size=wall_size,
             bins=self.bins,
-            bin_length=(end - start) / self.bins,
+            bin_length=length / self.bins,
             strides=strides,
             start=start,
             scan=scan_of(signal),
