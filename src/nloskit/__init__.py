@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from nloskit.workflows.load import load
     from nloskit.workflows.reconstruct import plan, preparation_for, reconstruct
     from nloskit.workflows.save import save
+    from nloskit.workflows.train import train
     from nloskit.workflows.upsample import upsample
 
 # Imported on first use, so that `nlos --help` does not wait for torch.
@@ -24,6 +25,7 @@ _HOMES = {
     "Reconstruction": "core.reconstruction",
     "compare": "workflows.compare",
     "evaluate": "workflows.evaluate",
+    "train": "workflows.train",
     "upsample": "workflows.upsample",
     "load": "workflows.load",
     "plan": "workflows.reconstruct",
@@ -46,6 +48,7 @@ __all__ = [
     "preparation_for",
     "reconstruct",
     "save",
+    "train",
     "upsample",
 ]
 

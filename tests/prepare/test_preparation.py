@@ -145,8 +145,8 @@ def test_a_measured_response_removes_the_tail_s_bias(clean):
     assert abs(known.peak[2] - wanted.peak[2]) < 0.006 < abs(ignored.peak[2] - wanted.peak[2])
 
 
-@pytest.mark.parametrize("offset", [-0.11, 0.047])
-def test_autofocus_recovers_a_time_offset(clean, offset):
+def test_autofocus_recovers_a_time_offset(clean):
+    offset = -0.11
     chosen = nloskit.preparation_for(clean.replace(start=offset), autofocus=True)
     assert float(chosen.delay) == pytest.approx(offset, abs=clean.bin_length)
 

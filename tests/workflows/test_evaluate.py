@@ -34,7 +34,7 @@ def lct(capture):
 
 
 def test_every_combination_is_scored_beside_a_black_image():
-    evaluation = evaluate("lct,auto", ["plate", "disc"], strides=[1, 2], photons=[0, 30], **RIG)
+    evaluation = evaluate("lct,csa", ["plate", "disc"], strides=[1, 2], photons=[0, 30], **RIG)
     means = {(row["scan"], row["photons"], row["method"]): row for row in evaluation.means()}
     assert len(means) == 2 * 2 * 3
     assert len(evaluation.rows) == 2 * len(means)
@@ -43,7 +43,7 @@ def test_every_combination_is_scored_beside_a_black_image():
     assert best["psnr_crop"] > means["16 x 16", "no noise", "black"]["psnr_crop"] + 3
     assert best["signal_snr"] > 100 > means["16 x 16", "30", "lct"]["signal_snr"]
     assert means["8 x 8", "30", "lct"]["input"] == "nearest fill"
-    assert means["8 x 8", "30", "auto"]["input"] == "as scanned"
+    assert means["8 x 8", "30", "csa"]["input"] == "as scanned"
 
 
 def test_scores_are_those_of_the_steps_done_by_hand():

@@ -61,15 +61,6 @@ class Counts:
         signal = signal * (wanted.clamp(min=0) / signal.sum(-1, keepdim=True).clamp(min=1e-6))
         return (poisson_deviance(self.histograms, signal + self.background) * self.recorded).sum(-1)
 
-    def deviance(self, signal: Tensor) -> Tensor:
-        """Return the mean Poisson deviance per recorded bin of a predicted return ``(n, t)``.
-
-        It is near 1 for a perfect model of well-lit bins.
-        """
-        return (
-            poisson_deviance(self.histograms, signal + self.background) * self.recorded
-        ).sum() / self.recorded.sum()
-
 
 def poisson_deviance(counts: Tensor, expected: Tensor, floor: float = 0.01) -> Tensor:
     """Return the deviance of each bin. `floor` photons are added to both, so that it is finite."""

@@ -69,7 +69,8 @@ def _expand(method: str | Function) -> list[str | Function]:
     if not isinstance(method, str) or "=" in method or Path(method.rpartition(":")[0]).is_file():
         return [method]
     names = [name.strip() for name in method.split(",")]
-    return [item for name in names for item in (registry.METHODS if name == "all" else [name])]
+    ready = [name for name, entry in registry.METHODS.items() if entry.standalone]
+    return [item for name in names for item in (ready if name == "all" else [name])]
 
 
 def _one(method: str | Function) -> Contestant:
