@@ -14,6 +14,7 @@ from nloskit.io.atomic import replacing
 from nloskit.learning import files
 from nloskit.methods.learned import layers, losses
 from nloskit.methods.learned.geometry import Geometry
+from nloskit.methods.learned.layers import convolution
 from nloskit.methods.learned.model import Model, build
 from nloskit.methods.learned.presets import PRESETS
 from nloskit.methods.learned.ssn import four_passes
@@ -196,3 +197,14 @@ def test_models_of_version_1_still_open_and_answer_the_same(method, expected):
     with torch.no_grad():
         made = [values for values in vars(model.network(sparse, 4)).values() if values is not None]
     assert [float(values.std()) for values in made] == pytest.approx(expected, rel=2e-3)
+
+
+@pytest.mark.parametrize("stride", [1, 2])
+@pytest.mark.parametrize("shape", [(2, 2, 4), (4, 1, 8), (3, 4, 1)])
+def test_mixed_precision_gradients_are_right_on_a_thin_volume(shape, stride):
+    layer, values = convolution(48, 48, stride=stride), torch.randn(2, 48, *shape)
+    (wanted,) = torch.autograd.grad(layer(values).square().sum(), layer.weight)
+    with torch.autocast("cpu", torch.bfloat16):
+        mixed = layer(values)
+    (found,) = torch.autograd.grad(mixed.float().square().sum(), layer.weight)
+    assert (found - wanted).norm() < 0.05 * wanted.norm()

@@ -35,11 +35,21 @@ def activate(values: Tensor) -> Tensor:
     return functional.leaky_relu(values, SLOPE)
 
 
+class _Conv3d(nn.Conv3d):
+    def forward(self, values: Tensor) -> Tensor:
+        # On the CPU, torch's bf16 weight gradient is garbage if an axis is shorter than the kernel.
+        sizes = zip(values.shape[2:], self.kernel_size, strict=True)
+        if values.device.type == "cpu" and any(length < size for length, size in sizes):
+            with torch.autocast("cpu", enabled=False):
+                return super().forward(values.to(self.weight.dtype))
+        return super().forward(values)
+
+
 def convolution(
     n_in: int, n_out: int, kernel: Any = 3, padding: Any = "zeros", *, axes: int = 3, **options: Any
 ) -> Any:
     """Return a convolution that keeps the size, and whose bias starts at zero."""
-    kind = nn.Conv3d if axes == 3 else nn.Conv2d
+    kind = _Conv3d if axes == 3 else nn.Conv2d
     reach: Any = kernel // 2 if isinstance(kernel, int) else tuple(k // 2 for k in kernel)
     layer = kind(n_in, n_out, kernel, padding=reach, padding_mode=padding, **options)
     if layer.bias is not None:
