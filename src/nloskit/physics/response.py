@@ -12,6 +12,7 @@ from nloskit.core.errors import InputError
 from nloskit.core.tensors import as_real
 from nloskit.core.units import FWHM_PER_SIGMA
 from nloskit.physics.operator import LinearOperator
+from nloskit.physics.spectral import padded_length
 
 _SIGMAS, _DECAYS = 4, 8  # How far the core and the tail are followed.
 
@@ -66,9 +67,7 @@ def blur(transients: Tensor, response: Tensor, *, center: int | None = None) -> 
     n_bins = transients.shape[-1]
     center = int(response.argmax()) if center is None else center
     # Long enough that nothing wraps into the part kept, and quick to transform.
-    needed = n_bins + max(center, len(response) - 1 - center)
-    unit = 1 << max(0, needed.bit_length() - 3)
-    n_fft = -(-needed // unit) * unit
+    n_fft = padded_length(n_bins + max(center, len(response) - 1 - center))
     spectrum = torch.fft.rfft(response.to(transients), n=n_fft)
     blurred = torch.fft.irfft(torch.fft.rfft(transients, n=n_fft) * spectrum, n=n_fft)
     return blurred[..., center : center + n_bins]
